@@ -1,0 +1,1 @@
+"""The application: events, campaigns, the stages and the command line."""

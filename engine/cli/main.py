@@ -1,0 +1,55 @@
+"""Finds the command, and imports only that one."""
+
+import os
+from importlib import import_module
+
+import click
+
+from engine.errors import InputError
+from state.errors import StateError
+from streams.errors import StreamError
+
+# Each name is a module beside this one that defines `command`.
+SUMMARIES = {
+    "demo": "Watch the engine learn from simulated traffic.",
+    "apply": "Check campaigns and put them into effect.",
+    "send": "Put the rows of files on an event topic.",
+    "run": "Run a worker.",
+    "status": "Show counts, rates, probabilities, lag and warnings.",
+    "policy": "Print the current policy documents.",
+    "simulate": "Run campaigns against a described world, and show regret.",
+    "evaluate": "Estimate from a log what another policy would earn.",
+}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(SUMMARIES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in SUMMARIES:
+            return None
+        return import_module(f"engine.cli.{cmd_name}").command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(SUMMARIES.items()))
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly on this one
+        except (InputError, StateError, StreamError, OSError) as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="banditstream-engine")
+def main() -> None:
+    """A real-time bandit engine for ad tech.
+
+    Commands use the embedded back end in ./banditstream-data, or Kafka with --kafka HOST:PORT.
+    """
+    # Our matrices are small: a pool of BLAS threads would only spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

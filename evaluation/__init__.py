@@ -1,0 +1,1 @@
+"""Estimators, experiment statistics and simulated worlds."""

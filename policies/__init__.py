@@ -1,0 +1,1 @@
+"""The statistics: tallies to posteriors to probabilities. No I/O, no clock, seeded."""

@@ -1,0 +1,1 @@
+"""Durable state: RocksDB tables, segments of rows and their index."""

@@ -1,0 +1,1 @@
+"""Runs stages over Kafka or the embedded log. Knows nothing of bandits."""
