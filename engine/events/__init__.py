@@ -1,0 +1,1 @@
+"""Events: their format, and their way from bytes to rows."""

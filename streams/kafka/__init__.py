@@ -1,0 +1,1 @@
+"""The Kafka back end: Faust agents, with our own transactions and restore."""

@@ -1,0 +1,44 @@
+"""Topics and their records."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+
+HOUR_MS = 3_600_000
+DAY_MS = 24 * HOUR_MS
+# Kafka refuses records over 1 MB by default.
+MAX_RECORD_BYTES = 900_000
+
+# A key and a value. No value is a tombstone.
+Record = tuple[bytes | None, bytes | None]
+
+
+@dataclass(frozen=True)
+class Topic:
+    name: str
+    partitions: int  # when it is created; a topic that exists keeps its own count
+    compacted: bool = False
+    retention_ms: int | None = None  # None is for ever
+    tombstone_ms: int = DAY_MS
+
+
+@dataclass
+class Chunk:
+    """The committed records of one partition, from offset `start` up to `position`."""
+
+    start: int
+    position: int
+    values: list[bytes | None] = field(default_factory=list)
+    keys: list[bytes | None] = field(default_factory=list)  # empty unless they were asked for
+    offset_runs: list[Sequence[int]] = field(default_factory=list)
+    size: int = 0
+
+    def offsets(self) -> list[int]:
+        return list(chain.from_iterable(self.offset_runs))
+
+    def extend(self, following: "Chunk") -> None:
+        self.position = following.position
+        self.values += following.values
+        self.keys += following.keys
+        self.offset_runs += following.offset_runs
+        self.size += following.size
