@@ -1,0 +1,66 @@
+"""Reads a request's values, by the same rules as the engine and the other clients."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Any, SupportsIndex
+
+Name = str | SupportsIndex | float
+Context = Mapping[str, Any]
+
+_JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
+
+
+def plain(value: Any) -> Any:
+    """A NumPy scalar as Python's own type; anything else as it is."""
+    return value.item() if getattr(value, "ndim", None) == 0 else value
+
+
+def as_category(value: object) -> str | None:
+    if type(value) is str:
+        return value
+    value = plain(value)
+    if isinstance(value, str):
+        return str.__str__(value)  # `str()` of an enum member would give its name
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, int):
+        return str(int(value))
+    if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53:
+        return str(int(value))
+    return None
+
+
+def as_number(value: object) -> float | None:
+    value = plain(value)
+    if isinstance(value, bool) or not isinstance(value, int | float | str):
+        return None
+    if isinstance(value, str) and not _JSON_NUMBER.fullmatch(value):
+        return None
+    try:
+        number = float(value)
+    except OverflowError:
+        return None
+    return number if math.isfinite(number) else None
+
+
+def as_name(value: object, role: str) -> str:
+    """An id, user, arm or campaign as text."""
+    text = as_category(value)
+    if not text or isinstance(plain(value), bool):
+        raise ValueError(f"{role} is {value!r}; use text that is not empty, or a whole number")
+    return text
+
+
+def as_user(value: object) -> str | None:
+    # A dataframe's missing value is NaN, which differs from itself.
+    return None if value is None or value == "" or value != value else as_name(value, "user")
+
+
+def recordable(context: Context) -> dict[str, Any]:
+    """The context without the values that no policy can read, some of which JSON cannot hold."""
+    return {
+        field: plain(value)
+        for field, value in context.items()
+        if as_category(value) is not None or as_number(value) is not None
+    }
