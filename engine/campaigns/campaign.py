@@ -1,0 +1,115 @@
+"""A checked campaign, and its record on the campaigns topic."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from engine.campaigns.setting import duration_text
+from policies.catalog import Policy, policy_name
+from policies.settings import ContextField, Goal, Prior, Windows
+
+DEFAULT_WINDOWS = Windows()
+DEFAULT_EXPLORE = 0.05
+
+
+@dataclass(frozen=True)
+class Condition:
+    """What an arm requires of one context field: one of `values`, or a number within bounds."""
+
+    values: tuple[str, ...] = ()
+    min: float | None = None
+    max: float | None = None
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        return given({"values": list(self.values) or None, "min": self.min, "max": self.max})
+
+
+@dataclass(frozen=True)
+class Arm:
+    name: str
+    paused: bool = False
+    min_share: float = 0.0
+    max_share: float = 1.0
+    starts_ms: int | None = None
+    ends_ms: int | None = None
+    requires: Mapping[str, Condition] = field(default_factory=dict)
+    features: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        return given(
+            {
+                "paused": self.paused or None,
+                "min_share": self.min_share or None,
+                "max_share": self.max_share if self.max_share < 1 else None,
+                "starts": self.starts_ms,
+                "ends": self.ends_ms,
+                "requires": {name: it.spec for name, it in self.requires.items()} or None,
+                "features": dict(self.features) or None,
+            }
+        )
+
+
+@dataclass(frozen=True)
+class Campaign:
+    """Arms and context fields are sorted by name, so the order in a file changes nothing."""
+
+    name: str
+    arms: tuple[Arm, ...]
+    goal: Goal
+    goal_named: bool
+    context: tuple[ContextField, ...]
+    policy: Policy
+    explore: float
+    windows: Windows
+    half_life_ms: float | None
+    prior: Prior
+    prior_campaign: str | None
+    paused: bool
+
+    @property
+    def arm_names(self) -> tuple[str, ...]:
+        return tuple(arm.name for arm in self.arms)
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        """Plain JSON that parses back to an equal campaign."""
+        parameters = given(asdict(self.policy))
+        half_life = self.half_life_ms
+        return given(
+            {
+                "arms": {arm.name: arm.spec for arm in self.arms},
+                "goal": self.goal if self.goal_named else None,
+                "context": {it.name: _field_spec(it) for it in self.context},
+                "policy": {"name": policy_name(self.policy), **parameters},
+                "explore": self.explore,
+                "windows": {
+                    key.removesuffix("_ms"): duration_text(length)
+                    for key, length in asdict(self.windows).items()
+                },
+                "half_life": half_life
+                and ("never" if math.isinf(half_life) else duration_text(int(half_life))),
+                "prior": given({"campaign": self.prior_campaign}) | prior_spec(self.prior) or None,
+                "paused": self.paused,
+            }
+        )
+
+
+def prior_spec(prior: Prior) -> dict[str, Any]:
+    delay = {duration_text(age_ms): share for age_ms, share in prior.delay}
+    return given(
+        {"rate": prior.rate, "arms": dict(prior.arm_rates) or None, "delay": delay or None}
+    )
+
+
+def given(entries: Mapping[str, Any]) -> dict[str, Any]:
+    """The entries that are not None."""
+    return {key: value for key, value in entries.items() if value is not None}
+
+
+def _field_spec(field: ContextField) -> object:
+    if field.edges:
+        return {"bins": list(field.edges)}
+    return "number" if field.numeric else "category"

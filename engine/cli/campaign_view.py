@@ -1,0 +1,106 @@
+"""One campaign's status, as tables for a terminal."""
+
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from rich import box
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+_MAX_ARMS = 50
+_MAX_CONTEXTS = 10
+_UNITS = (("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000))
+
+
+def plain(text: str, style: str = "") -> Text:
+    """Users' text, with no markup read in it and its control characters spelled out."""
+    return Text("".join(it if it.isprintable() else ascii(it)[1:-1] for it in text), style)
+
+
+def duration(length_ms: float) -> str:
+    unit, size = next((it for it in _UNITS if length_ms >= it[1]), _UNITS[-1])
+    return f"{round(length_ms / size, 1):g}{unit}"
+
+
+def campaign_tables(name: str, status: Mapping[str, Any]) -> list[RenderableType]:
+    facts = [f"{key} {status[key]}" for key in ("version", "goal", "policy") if status.get(key)]
+    facts += ["paused"] if status.get("paused") else []
+    parts: list[RenderableType] = [plain(name, "bold") + plain(f"  {', '.join(facts)}", "not bold")]
+    if status.get("arms"):
+        parts.append(_arms(status))
+    if busiest := status.get("contexts", {}).get("busiest"):
+        parts.append(_contexts(busiest, status["contexts"]["count"]))
+    parts += [plain(note) for note in _notes(status)]
+    parts += [plain(f"warning: {warning}", "yellow") for warning in status.get("warnings", ())]
+    return parts
+
+
+def _table(first: str, numbers: Iterable[str], caption: str | None) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, caption=caption, caption_justify="left", pad_edge=False)
+    table.add_column(first, overflow="fold")
+    for header in numbers:
+        table.add_column(header, justify="right", overflow="fold")
+    return table
+
+
+def _arms(status: Mapping[str, Any]) -> Table:
+    arms = sorted(
+        status["arms"].items(), key=lambda it: (-it[1]["probability"], -it[1]["impressions"])
+    )
+    counts = ["impressions", "clicks"]
+    counts += [key for key in ("conversions", "value") if any(arm[key] for _, arm in arms)]
+    hidden = len(arms) - _MAX_ARMS
+    caption = f"and {hidden:,} more arms; --json lists them" if hidden > 0 else None
+    table = _table("arm", [*counts, "rate (95%)", "share"], caption)
+    for name, arm in arms[:_MAX_ARMS]:
+        share = "paused" if arm.get("paused") else f"{arm['probability']:.1%}"
+        table.add_row(
+            plain(name),
+            *(f"{arm[key]:,.2f}" if key == "value" else f"{arm[key]:,}" for key in counts),
+            _rate(arm["rate"], status.get("goal")),
+            share if arm.get("applied", True) else "not applied",
+        )
+    return table
+
+
+def _rate(rate: Mapping[str, Any] | None, goal: str | None) -> str:
+    if not rate or rate["high"] is None or (rate["low"], rate["high"]) == (0, 1):
+        return "–"
+    scale, unit = (1, "") if goal == "value" else (100, "%")
+    mean, low, high = (f"{float(f'{rate[key] * scale:.3g}'):,g}" for key in ("mean", "low", "high"))
+    return f"{mean}{unit} ({low}–{high})"
+
+
+def _contexts(busiest: list[dict[str, Any]], count: int) -> Table:
+    shown = busiest[:_MAX_CONTEXTS]
+    caption = f"the busiest of {count:,} contexts" if count > len(shown) else None
+    table = _table("context", ["traffic", "leading arm", "share"], caption)
+    for entry in shown:
+        where = ", ".join(f"{field}={value}" for field, value in entry["context"].items())
+        table.add_row(
+            plain(where or "(missing)"),
+            f"{entry['traffic']:.1%}",
+            plain(entry["leader"] or "–"),
+            f"{entry['probabilities'].get(entry['leader'], 0):.1%}",
+        )
+    return table
+
+
+def _notes(status: Mapping[str, Any]) -> Iterable[str]:
+    if (delay := status.get("delay")) and delay["curve"]:
+        marks = {
+            next(it["age_ms"] for it in delay["curve"] if it["share"] >= share): share
+            for share in (0.25, 0.5, 0.75, 0.95)
+        }
+        curve = ", ".join(f"{share:.0%} within {duration(age)}" for age, share in marks.items())
+        yield f"Delay of {delay['outcome']}: {curve}; {delay['still_expected']:,.0f} still expected."
+        if delay["provisional"]:
+            yield (
+                f"Rates are provisional: they cover the first {duration(delay['horizon'])} "
+                f"of a {duration(delay['window'])} window."
+            )
+    if changed_ms := status.get("last_change_ms"):
+        moment = datetime.fromtimestamp(changed_ms / 1000, UTC)
+        yield f"The arms changed around {moment:%Y-%m-%d %H:%M} UTC; older data count for little."

@@ -1,0 +1,84 @@
+"""Fits a campaign's model, and shares out its traffic."""
+
+import zlib
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from engine.campaigns import Campaign
+from policies.allocation import Allocation, Beliefs
+from policies.arrays import Ints
+from policies.model import Model, fit_model
+from policies.settings import ModelSettings, Progress
+from policies.tallies import Tallies
+from policies.transfer import prior_from
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How traffic outside the explore slice is shared among the open arms."""
+
+    arms: Ints
+    allocation: Allocation
+
+
+@dataclass(frozen=True)
+class Fit:
+    model: Model
+    progress: Progress
+    seed: tuple[int, ...]
+    prior_found: bool
+    """False if the campaign takes its prior from one that has nothing to give."""
+    _plans: dict[str, Plan] = field(default_factory=dict, compare=False, repr=False)
+
+    def plan(self, campaign: Campaign) -> Plan:
+        """Pausing an arm, or changing the policy, needs a new plan but no new model."""
+        arms = [index for index, it in enumerate(campaign.arms) if it.max_share and not it.paused]
+        key = repr((campaign.policy, arms))
+        if key not in self._plans:
+            beliefs = Beliefs(self.model, np.array(arms or range(len(campaign.arms))))
+            allocation = campaign.policy.allocate(beliefs, np.random.default_rng(self.seed))
+            self._plans[key] = Plan(beliefs.arms, allocation)
+        return self._plans[key]
+
+
+def fit(
+    campaign: Campaign, tallies: Tallies, progress: Progress, prior_tallies: Tallies | None = None
+) -> Fit:
+    """A pure function of its arguments, which any thread may call."""
+    settings = model_settings(campaign)
+    borrowed = None
+    if campaign.prior_campaign and prior_tallies is not None:
+        borrowed = prior_from(prior_tallies, settings, progress)
+    if borrowed is not None:
+        stated = campaign.prior
+        prior = replace(
+            stated,
+            rate=stated.rate or borrowed.rate,
+            arm_rates={**borrowed.arm_rates, **stated.arm_rates},
+            delay=stated.delay or borrowed.delay,
+        )
+        settings = replace(settings, prior=prior)
+    # The seed moves with the data, so that the noise of the draws favours no arm for long.
+    counted = int(np.abs(tallies.summary.cohorts.counts[:, :4]).sum())
+    seed = (zlib.crc32(campaign.name.encode()), counted)
+    found = borrowed is not None or not campaign.prior_campaign
+    fitted = Fit(fit_model(tallies, settings, progress), progress, seed, found)
+    fitted.plan(campaign)
+    return fitted
+
+
+def needs_refit(old: Campaign, new: Campaign) -> bool:
+    """If not, a fit of `old` serves for the document and status of `new`."""
+    return model_settings(old) != model_settings(new) or old.prior_campaign != new.prior_campaign
+
+
+def model_settings(campaign: Campaign) -> ModelSettings:
+    return ModelSettings(
+        campaign.arm_names,
+        campaign.goal,
+        campaign.context,
+        campaign.windows,
+        campaign.half_life_ms,
+        campaign.prior,
+    )
