@@ -61,6 +61,8 @@ def _text(value: object) -> str | None:
 def filled_texts(cells: pa.Array) -> pa.Array:
     """Trimmed text, null where a cell says that there is no number or time."""
     cells = pc.utf8_trim_whitespace(texts(cells))
+    if pc.string_is_ascii(cells).false_count:
+        cells = pc.utf8_normalize(cells, "NFKC")  # full-width digits, and no-break spaces
     return only(cells, ~mask(pc.is_in(pc.ascii_lower(cells), _NOTHING)))
 
 

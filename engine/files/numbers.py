@@ -20,8 +20,8 @@ _WITH_COMMA = _pattern(",", ".")
 _CURRENCY = r"\p{Sc}|^(USD|EUR|GBP|JPY|CHF)|(USD|EUR|GBP|JPY|CHF)$"
 _REWRITES = [
     (r"[\x{2212}\x{2013}]", "-"),
-    (rf"[\s\p{{Zs}}]*({_CURRENCY}|%$)[\s\p{{Zs}}]*", ""),
-    (r"[\p{Zs}'\x{2019}](\d{3})", r"\1"),  # 1 234 and 1'234
+    (rf" *({_CURRENCY}|%$) *", ""),
+    (r"[ '\x{2019}](\d{3})", r"\1"),  # 1 234 and 1'234
     (r"^\((.*)\)$", r"-\1"),  # accountants' negatives
     (r"^(.*\d)-$", r"-\1"),
 ]

@@ -22,7 +22,7 @@ _NUMBER = r"^(\d+([.,]\d*)?|\d[.,]\d{12,}[eE]\+?\d\d)$"
 _DATE_AND_CLOCK = (
     r"(?i)^(?P<date>.{6,40}?)(?:(?:T|,? +(?:at )?|:)"
     r"(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d)(?:[.,](?P<fraction>\d+))?)?"
-    r"\p{Zs}*(?:(?P<half>[ap])\.?m\.?)? *(?P<utc>Z|UTC|GMT)? *"
+    r" *(?:(?P<half>[ap])\.?m\.?)? *(?P<utc>Z|UTC|GMT)? *"
     r"(?:(?P<sign>[+-])(?P<zone_hours>[01]?\d)(?::?(?P<zone_minutes>[0-5]\d))?)?)?$"
 )
 

@@ -1,0 +1,3 @@
+module banditstream
+
+go 1.22
