@@ -1,8 +1,7 @@
 """The engine's topics."""
 
-from streams.topics import DAY_MS, Topic
-
 from engine.events.kinds import KINDS
+from streams.topics import DAY_MS, Topic
 
 WEEK_MS = 7 * DAY_MS
 

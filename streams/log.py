@@ -22,8 +22,8 @@ class Log(Protocol):
     def read(self, topic: Topic) -> Iterator[Chunk]:
         """All that is committed now, with keys. The records of one key come in order."""
 
-    def lag(self, topic: Topic) -> int:
-        """How many offsets the workers have yet to commit."""
+    def lag(self, topics: Sequence[Topic]) -> dict[str, int]:
+        """How many offsets of each the workers have yet to commit."""
 
     def close(self) -> None: ...
 

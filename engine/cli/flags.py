@@ -63,3 +63,14 @@ config_flag = flag(
     callback=_load_config,
     help="A YAML file of flags and values. Each flag is also a BANDITSTREAM_* variable.",
 )
+
+
+class Duration(click.ParamType):
+    """In milliseconds, written as campaigns write theirs."""
+
+    name = "duration"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        from engine.campaigns.setting import Setting
+
+        return Setting(param.opts[0] if param else "", value).duration_ms()

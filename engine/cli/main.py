@@ -1,5 +1,6 @@
 """Finds the command, and imports only that one."""
 
+import logging
 import os
 from importlib import import_module
 
@@ -53,3 +54,5 @@ def main() -> None:
     """
     # Our matrices are small: a pool of BLAS threads would only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Kafka's client logs errors that we report ourselves, and better.
+    logging.getLogger("aiokafka").addHandler(logging.NullHandler())

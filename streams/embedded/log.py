@@ -108,9 +108,9 @@ class EmbeddedLog:
     def committed(self, topic: Topic) -> int | None:
         return self._describe(topic.name)[2]
 
-    def lag(self, topic: Topic) -> int:
-        _, end, committed = self._describe(topic.name)
-        return end - (committed or 0)
+    def lag(self, topics: Sequence[Topic]) -> dict[str, int]:
+        described = {topic.name: self._describe(topic.name) for topic in topics}
+        return {name: end - (committed or 0) for name, (_, end, committed) in described.items()}
 
     def commit(
         self, records: Mapping[tuple[str, int], list[Record]], source: Topic, position: int

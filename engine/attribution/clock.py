@@ -1,0 +1,122 @@
+"""Event time: how far the feeds have been read, from what ingest reports in band."""
+
+from dataclasses import dataclass
+
+import msgspec
+
+from engine.events.kinds import KINDS
+from policies.settings import HOUR_MS, MINUTE_MS, Progress
+
+
+@dataclass(frozen=True)
+class Patience:
+    """How long to wait, in wall time."""
+
+    partition_idle_ms: int = HOUR_MS
+    topic_idle_ms: int = 96 * HOUR_MS
+    min_stay_ms: int = 10 * MINUTE_MS
+
+    @property
+    def heartbeat_ms(self) -> int:
+        return min(MINUTE_MS, self.partition_idle_ms // 4)
+
+
+class Report(msgspec.Struct):
+    """One step of ingest on one source partition. It follows that step's events."""
+
+    kind: str
+    partition: int
+    partitions: int
+    now_ms: int
+    at_end_ms: int | None  # when nothing more was there to read
+    # Event times of the step, or 0. A backlog goes by the median, which no stray row can move.
+    median_ts: int = 0
+    max_ts: int = 0
+
+
+class _Source(msgspec.Struct):
+    at_end_ms: int | None = None
+    last_event_ms: int = 0
+    median_ts: int = 0
+    max_ts: int = 0
+
+    @property
+    def reached_ts(self) -> int:
+        return self.median_ts if self.at_end_ms is None else self.max_ts
+
+
+class _Feed(msgspec.Struct):
+    partitions: int = 1
+    sources: dict[int, _Source] = {}
+    last_event_ms: int = 0
+    awake_since_ms: int = 0
+    progress_ts: int = 0
+
+    @property
+    def complete(self) -> bool:
+        return len(self.sources) >= self.partitions
+
+
+class Clock(msgspec.Struct):
+    """`ts` is the time before which every feed has delivered. It never falls."""
+
+    ts: int = 0
+    feeds: dict[str, _Feed] = msgspec.field(default_factory=lambda: {k: _Feed() for k in KINDS})
+    first_event_ms: int = 0
+    now_ms: int = 0  # ingest's wall time, so that our own lag makes nothing idle
+
+    @property
+    def progress(self) -> Progress:
+        """How far each feed is. This ages cohorts, so it need not wait for quiet partitions."""
+        return Progress(*(self.feeds[kind].progress_ts for kind in KINDS))
+
+    def advance(self, reports: list[Report], patience: Patience) -> None:
+        for report in reports:
+            self._note(report, patience)
+        for feed in self.feeds.values():
+            if feed.complete:
+                sources = feed.sources.values()
+                behind = [source.median_ts for source in sources if source.at_end_ms is None]
+                reached = min(behind) if behind else max(source.max_ts for source in sources)
+                feed.progress_ts = max(feed.progress_ts, reached)
+        delivered = [self._delivered(feed, patience) for feed in self.feeds.values()]
+        self.ts = max(self.ts, min((ts for ts in delivered if ts is not None), default=0))
+
+    def _note(self, report: Report, patience: Patience) -> None:
+        feed = self.feeds[report.kind]
+        feed.partitions = max(feed.partitions, report.partitions)
+        source = feed.sources.setdefault(report.partition, _Source())
+        source.at_end_ms = report.at_end_ms
+        self.now_ms = max(self.now_ms, report.now_ms)
+        if report.max_ts:
+            # A topic that wakes gives each of its partitions a fresh wait.
+            if report.now_ms - feed.last_event_ms >= patience.partition_idle_ms:
+                feed.awake_since_ms = report.now_ms
+            feed.last_event_ms = max(feed.last_event_ms, report.now_ms)
+            source.last_event_ms = report.now_ms
+            source.median_ts, source.max_ts = report.median_ts, report.max_ts
+            self.first_event_ms = self.first_event_ms or report.now_ms
+
+    def _delivered(self, feed: _Feed, patience: Patience) -> int | None:
+        """None if the whole feed is idle."""
+        if not feed.complete or not self.first_event_ms:
+            return 0
+
+        def idle(source: _Source, since_ms: int, wait_ms: int) -> bool:
+            seen_ms = source.at_end_ms or 0
+            # A partition whose worker has gone quiet may have input by now.
+            recent = seen_ms >= self.now_ms - 3 * patience.heartbeat_ms
+            return recent and seen_ms - since_ms >= wait_ms
+
+        sources = feed.sources.values()
+        silent_since_ms = feed.last_event_ms or self.first_event_ms
+        if all(idle(source, silent_since_ms, patience.topic_idle_ms) for source in sources):
+            return None
+        active = [
+            source.reached_ts
+            for source in sources
+            if not idle(
+                source, max(source.last_event_ms, feed.awake_since_ms), patience.partition_idle_ms
+            )
+        ]
+        return min(active) if active else max(source.reached_ts for source in sources)

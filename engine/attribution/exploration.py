@@ -1,0 +1,73 @@
+"""The exploration topic's records: each uniform decision, with its outcomes so far."""
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from engine.attribution.judge import NONE, Verdicts
+from engine.events.kinds import EXPLORE
+from state import columns
+from streams.topics import Record
+
+
+class Detail(msgspec.Struct, gc=False):
+    """What ingest keeps of an impression that will be logged."""
+
+    context: msgspec.Raw
+    propensity: float | None
+    version: int | None
+    candidates: list[str] | None
+    user: str | None
+
+
+class _Head(msgspec.Struct, gc=False):
+    id: str
+    ts: int
+    campaign: str
+    arm: str
+    group: str | None
+    clicked: bool
+    click_ts: int | None
+    converted: bool
+    conversion_ts: int | None
+    value: float
+    click_closes: int
+    conversion_closes: int
+    slice: str = "explore"
+
+
+def exploration_records(before: Verdicts, after: Verdicts) -> list[Record]:
+    chosen = np.flatnonzero(after.rows["slice"].to_numpy() == EXPLORE)
+    rows = after.rows.take(chosen)
+    ts, terms, codes = after.ts[chosen], after.terms, after.terms.codes[chosen]
+    click_ts, conversion_ts = after.click_ts[chosen], after.conversion_ts[chosen]
+    clicked, converted = click_ts != NONE, conversion_ts != NONE
+    ids = rows["id"].to_pylist()
+    heads = map(
+        _Head,
+        ids,
+        ts.tolist(),
+        [terms.distinct[code].campaign for code in codes.tolist()],
+        _texts(rows["arm"]),
+        _texts(rows["group"]),
+        clicked.tolist(),
+        np.where(clicked, click_ts, None).tolist(),  # type: ignore[call-overload]
+        converted.tolist(),
+        np.where(converted, conversion_ts, None).tolist(),  # type: ignore[call-overload]
+        (after.value_micros[chosen] / 1e6).tolist(),
+        (ts + terms.impression_ms[codes]).tolist(),
+        (ts + np.where(clicked, terms.conversion_ms[codes], terms.view_ms[codes])).tolist(),
+    )
+    # Two JSON objects become one, without parsing the stored one again.
+    pairs = zip(ids, map(msgspec.json.encode, heads), rows["detail"].to_pylist(), strict=True)
+    records: list[Record] = [
+        (id_.encode(), b"%b,%b" % (head[:-1], detail[1:])) for id_, head, detail in pairs
+    ]
+    # An earlier copy of the impression may turn out to be in another slice.
+    were = before.rows["id"].filter(before.rows["slice"].to_numpy() == EXPLORE).to_pylist()
+    return records + [(id_.encode(), None) for id_ in sorted(set(were).difference(ids))]
+
+
+def _texts(column: pa.DictionaryArray) -> list[str | None]:
+    texts = [text or None for text in column.dictionary.to_pylist()]
+    return [texts[code] for code in columns.codes_of(column).tolist()]

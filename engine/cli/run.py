@@ -1,0 +1,123 @@
+"""`banditstream run`."""
+
+import logging
+import signal
+import sys
+import threading
+
+import click
+
+from engine.backend import Backend
+from engine.cli.backend import backend_flags
+from engine.cli.flags import Duration, flag
+
+
+@click.command()
+@flag(
+    "--until-idle",
+    is_flag=True,
+    help="Exit once the input that is there now is learned from and published.",
+)
+@flag(
+    "--metrics-port",
+    type=click.IntRange(1, 65535),
+    metavar="PORT",
+    help="Serve Prometheus metrics.",
+)
+@flag("--metrics-host", default="127.0.0.1", help="The address to serve them on.")
+@flag("--linger", type=Duration(), default="400ms", help="How long a stage gathers a batch.")
+@flag(
+    "--refit-share",
+    type=click.FloatRange(0, 1, min_open=True),
+    default=0.1,
+    help="The share of one core that refits may use.",
+)
+@flag(
+    "--partition-idle",
+    type=Duration(),
+    default="1h",
+    help="How long a silent partition of a busy topic holds back the clock.",
+)
+@flag(
+    "--topic-idle", type=Duration(), default="96h", help="The same for a topic that is all silent."
+)
+@flag(
+    "--min-stay",
+    type=Duration(),
+    default="10m",
+    help="No decision expires sooner after it is stored.",
+)
+@flag(
+    "--session-timeout",
+    type=Duration(),
+    default="10s",
+    help="How long Kafka waits for a silent worker before others take its partitions.",
+)
+@flag("--accept-data-loss", is_flag=True, help="Go on past input that was deleted unread.")
+@flag(
+    "--log-level",
+    type=click.Choice(["debug", "info", "warning", "error"]),
+    default="info",
+    help="debug includes the Kafka libraries' messages.",
+)
+@backend_flags
+def command(
+    until_idle: bool,
+    metrics_port: int | None,
+    metrics_host: str,
+    linger: int,
+    refit_share: float,
+    partition_idle: int,
+    topic_idle: int,
+    min_stay: int,
+    session_timeout: int,
+    accept_data_loss: bool,
+    log_level: str,
+    backend: Backend,
+) -> None:
+    """Run a worker: attribute events, learn from them and publish policies.
+
+    On Kafka, start as many as you like; they share the partitions. SIGTERM or Ctrl-C ends one
+    cleanly, and killing one loses nothing.
+    """
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    _set_up_logging(log_level)
+
+    from prometheus_client import start_http_server
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from engine.attribution.clock import Patience
+    from engine.worker import WorkerSettings, run_worker
+
+    if metrics_port:
+        start_http_server(metrics_port, metrics_host)
+    patience = Patience(partition_idle, topic_idle, min_stay)
+    settings = WorkerSettings(patience, linger, refit_share, session_timeout, accept_data_loss)
+    quiet = not (until_idle and sys.stderr.isatty())
+    if not until_idle:
+        logging.getLogger(__name__).info("running; Ctrl-C stops")
+    with Progress(console=Console(stderr=True), transient=True, disable=quiet) as bar:
+        task = bar.add_task("Counting", total=None)
+        idle = run_worker(
+            backend,
+            settings,
+            until_idle=until_idle,
+            stopped=stop.is_set,
+            report=lambda done, total: bar.update(task, completed=done, total=total),
+        )
+    if idle:
+        click.echo("Up to date. `banditstream status` shows the counts.", err=True)
+    elif until_idle:
+        raise click.ClickException("stopped before the input was finished; run again to go on")
+
+
+def _set_up_logging(level: str) -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.ERROR)
+    for name in ("engine", "state", "streams"):
+        logging.getLogger(name).setLevel(level.upper())
+    # These log each retry as an error. At their own debug level they would log events too.
+    for name in ("aiokafka", "asyncio", "faust", "mode"):
+        logging.getLogger(name).setLevel(logging.INFO if level == "debug" else logging.CRITICAL)

@@ -1,0 +1,52 @@
+"""The campaigns in effect, as every worker holds them."""
+
+import msgspec
+
+from engine.campaigns import Campaign, parse_campaign
+from engine.topics import Topics
+from streams.topics import Chunk
+
+# Keys on the accepted topic: one for each campaign, and how far the campaigns topic is answered.
+CAMPAIGN = b"campaign/"
+CURSOR = b"cursor"
+
+
+class Answer(msgspec.Struct):
+    spec: dict[str, object] | None = None  # the last that was good
+    refused: str | None = None  # why the latest was not
+
+
+class Accepted:
+    def __init__(self, topics: Topics) -> None:
+        self.topics = (topics.campaigns, topics.accepted)
+        self.campaigns: dict[str, Campaign] = {}
+        self.refusals: dict[str, str] = {}
+        # Rises with each change; a campaign's entry says when it last changed.
+        self.revision = 0
+        self.revisions: dict[str, int] = {}
+        self._asked = self._answered = -1
+
+    def ready(self) -> bool:
+        """Events wait while any campaign is unanswered, so none is read under old settings."""
+        return self._answered > self._asked
+
+    def receive(self, topic: str, chunk: Chunk) -> None:
+        if topic == self.topics[0].name:
+            self._asked = max([self._asked, *chunk.offsets()])
+            return
+        for key, value in zip(chunk.keys, chunk.values, strict=True):
+            if key == CURSOR:
+                self._answered = int(value or 0)
+            elif key:
+                answer = msgspec.json.decode(value or b"{}", type=Answer)
+                self._take(key.removeprefix(CAMPAIGN).decode(), answer)
+
+    def _take(self, name: str, answer: Answer) -> None:
+        self.campaigns.pop(name, None)
+        self.refusals.pop(name, None)
+        if answer.spec is not None:
+            self.campaigns[name] = parse_campaign(name, answer.spec)
+        if answer.refused:
+            self.refusals[name] = answer.refused
+        self.revision += 1
+        self.revisions[name] = self.revision

@@ -1,0 +1,209 @@
+"""Owns campaigns' tallies, has them refitted, and publishes their policies and status."""
+
+from collections import deque
+from dataclasses import astuple
+from functools import cached_property
+from itertools import count
+from operator import sub
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from engine.attribution.tallying import CAMPAIGN_TALLY_SCHEMA
+from engine.campaigns import Campaign
+from engine.learning import Fit, needs_refit
+from engine.stages import blocks
+from engine.stages.accepted import Accepted
+from engine.stages.editions import Facts, edition, refit
+from engine.stages.journal import Journal
+from engine.stages.loans import Loans
+from engine.stages.messages import Advance, Loan
+from engine.stages.publisher import Edition, Publisher
+from engine.stages.refits import Refits
+from engine.stages.stored import Stored
+from engine.topics import Topics
+from policies.settings import MINUTE_MS, Progress
+from state import columns
+from state.hashing import lanes_of
+from streams.stage import Batch, Outbox, Seat, Stage
+
+# A campaign with no new events is refitted as its cohorts age by this much.
+AGEING_MS = 10 * MINUTE_MS
+# Finished refits wait this long for others, to share their two commits.
+HARVEST_MS = 200
+
+
+class _Result(NamedTuple):
+    ticket: int
+    facts: Facts
+    outcome: tuple[Fit | None, Edition] | Exception
+
+
+class Learn(Stage):
+    def __init__(self, seat: Seat, topics: Topics, accepted: Accepted, refits: Refits) -> None:
+        self._seat = seat
+        self._topics = topics
+        self._accepted = accepted
+        self._refits = refits
+        self._publisher = Publisher(seat.table, topics)
+        self._loans = Loans(seat.table)
+        self._advances = Stored(seat.table, b"progress", dict[int, Progress])
+        self._progress = self._least_progress()
+        self._fits: dict[str, tuple[Campaign, Fit]] = {}
+        self._asked_at: dict[str, tuple[int, ...]] = {}
+        self._tickets = count(1)
+        self._awaited: dict[str, int] = {}  # the latest ticket of each refit that is out
+        self._harvested: dict[str, int] = {}
+        self._results: deque[_Result] = deque()
+        self._revision = -1
+        self._stepped_ms = 0
+        self._hurried = False
+
+    @cached_property
+    def _journal(self) -> Journal:
+        """Loaded at the first step, when the campaigns are known."""
+        return Journal(self._seat.table, self._seat.partition, self._accepted.campaigns)
+
+    def due(self, now_ms: int, at_end: bool, hurry: bool) -> bool:
+        if self._publisher.queued or self._revision != self._accepted.revision:
+            return True
+        if hurry and not self._hurried:
+            return True
+        all_back = len(self._results) >= len(self._awaited)
+        return bool(self._results) and (
+            (hurry and all_back) or now_ms >= self._stepped_ms + HARVEST_MS
+        )
+
+    def busy(self) -> bool:
+        unseen = self._revision != self._accepted.revision
+        return bool(self._awaited or self._publisher.queued or unseen or not self._hurried)
+
+    def close(self) -> None:
+        for name in self._awaited:
+            self._refits.cancel((self, name))
+
+    def step(self, batch: Batch, out: Outbox) -> None:
+        # Only what an earlier step committed: an aborted batch must never steer traffic.
+        self._publisher.send(out)
+        stale = self._take([value for value in batch.records.values if value])
+        self._harvest()
+        reconfigured = self._reconfigure()
+        stale |= self._aged(0 if batch.hurry else AGEING_MS)
+        if batch.hurry and not self._hurried:
+            stale |= self._awaited.keys()
+        for name in sorted(stale | reconfigured):
+            self._request(name, batch.hurry or name in reconfigured)
+        self._lend(stale | reconfigured, out)
+        self._journal.compact()
+        self._stepped_ms, self._hurried = batch.now_ms, batch.hurry
+
+    def _take(self, values: list[bytes]) -> set[str]:
+        """Returns the campaigns with news."""
+        received = [blocks.unpack(value, Advance | Loan) for value in values]  # type: ignore[arg-type, var-annotated]
+        rows = columns.concat([it.rows for it in received if it.rows], CAMPAIGN_TALLY_SCHEMA)
+        changed = self._journal.add(rows) if len(rows) else set()
+        for header, _ in received:
+            if isinstance(header, Advance):
+                self._advances.value[header.partition] = header.progress
+            elif header and self._loans.receive(header):
+                campaigns = self._accepted.campaigns.values()
+                changed |= self._ours(
+                    [it.name for it in campaigns if it.prior_campaign == header.campaign]
+                )
+        self._advances.save()
+        self._progress = self._least_progress()
+        return changed
+
+    def _least_progress(self) -> Progress:
+        advances = self._advances.value.values()
+        if len(advances) < self._seat.partitions[self._topics.blocks.name]:
+            return Progress()
+        return Progress(*map(min, zip(*map(astuple, advances), strict=True)))
+
+    def _aged(self, by_ms: int) -> set[str]:
+        now = astuple(self._progress)
+        return {name for name, then in self._asked_at.items() if max(map(sub, now, then)) > by_ms}
+
+    def _reconfigure(self) -> set[str]:
+        """Republishes at once where the last fit still suits. Returns those that need a new one."""
+        if self._revision == self._accepted.revision:
+            return set()
+        revisions = self._accepted.revisions
+        names = self._ours([name for name in revisions if revisions[name] > self._revision])
+        if self._revision < 0:
+            names |= self._journal.tallies.keys() | self._publisher.published.keys()
+        self._revision = self._accepted.revision
+        unfitted = set()
+        for name in sorted(names):
+            if fitted := self._suitable_fit(name):
+                self._publisher.reserve(name, edition(self._facts(name), fitted))
+            else:
+                unfitted.add(name)
+        return unfitted
+
+    def _request(self, name: str, urgent: bool) -> None:
+        facts, earlier = self._facts(name), self._suitable_fit(name)
+        ticket = self._awaited[name] = next(self._tickets)
+        if facts.campaign:
+            self._asked_at[name] = astuple(facts.progress)
+        else:
+            self._asked_at.pop(name, None)
+
+        def job() -> None:
+            try:
+                self._results.append(_Result(ticket, facts, refit(facts, earlier)))
+            except Exception as error:
+                self._results.append(_Result(ticket, facts, error))
+
+        self._refits.request((self, name), job, urgent)
+
+    def _harvest(self) -> None:
+        while self._results:
+            ticket, facts, outcome = self._results.popleft()
+            if isinstance(outcome, Exception):
+                raise outcome
+            name, (fitted, result) = facts.name, outcome
+            if ticket < self._harvested.get(name, 0):
+                continue
+            self._harvested[name] = ticket
+            if self._awaited.get(name) == ticket:
+                del self._awaited[name]
+            if facts.campaign and fitted:
+                self._fits[name] = facts.campaign, fitted
+            now = self._facts(name)
+            if (now.campaign, now.refusal) == (facts.campaign, facts.refusal):
+                self._publisher.reserve(name, result)
+            elif fitted := self._suitable_fit(name):
+                # It changed meanwhile, and an arm that was paused must not come back.
+                self._publisher.reserve(name, edition(now, fitted))
+
+    def _lend(self, changed: set[str], out: Outbox) -> None:
+        borrowers = [it for it in self._accepted.campaigns.values() if it.prior_campaign]
+        for borrower, lane in zip(
+            borrowers, self._lanes([it.name for it in borrowers]), strict=True
+        ):
+            source = str(borrower.prior_campaign)
+            if tallies := self._journal.tallies.get(source):
+                for loan in self._loans.lend(source, lane, tallies, source in changed):
+                    out.send(self._topics.tallies.name, lane, blocks.pack(loan, None))
+
+    def _facts(self, name: str) -> Facts:
+        campaign = self._accepted.campaigns.get(name)
+        borrowed = self._loans.borrowed.get(campaign.prior_campaign or "") if campaign else None
+        refusal, tallies = self._accepted.refusals.get(name), self._journal.tallies.get(name)
+        overflow = name == self._journal.others
+        return Facts(name, campaign, refusal, tallies, borrowed, self._progress, overflow)
+
+    def _suitable_fit(self, name: str) -> Fit | None:
+        campaign, found = self._accepted.campaigns.get(name), self._fits.get(name)
+        return found[1] if campaign and found and not needs_refit(found[0], campaign) else None
+
+    def _lanes(self, names: list[str]) -> list[int]:
+        lanes = self._seat.partitions[self._topics.tallies.name]
+        return lanes_of(pa.array(names, pa.string()), lanes).tolist()
+
+    def _ours(self, names: list[str]) -> set[str]:
+        lanes = self._lanes(names)
+        return {
+            name for name, lane in zip(names, lanes, strict=True) if lane == self._seat.partition
+        }

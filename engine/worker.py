@@ -1,0 +1,133 @@
+"""Puts the stages together, on either back end."""
+
+import asyncio
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from hashlib import blake2b
+from itertools import count
+from pathlib import Path
+
+from engine.attribution.clock import Patience
+from engine.backend import Backend
+from engine.stages.accepted import Accepted
+from engine.stages.attribute import Attribute
+from engine.stages.ingest import Ingest
+from engine.stages.learn import Learn
+from engine.stages.refits import Refits
+from engine.stages.registry import Registry
+from engine.topics import Topics
+from state.lock import try_lock
+from streams.embedded.log import EmbeddedLog
+from streams.embedded.worker import EmbeddedWorker
+from streams.log import shared_secret
+from streams.stage import Seat, Stage, StageSpec, Topology
+from streams.topics import Topic
+
+
+@dataclass(frozen=True)
+class WorkerSettings:
+    patience: Patience = field(default_factory=Patience)
+    linger_ms: int = 400
+    refit_share: float = 0.1
+    session_ms: int = 10_000
+    accept_data_loss: bool = False
+
+
+def build_topology(topics: Topics, settings: WorkerSettings) -> Topology:
+    accepted, patience = Accepted(topics), settings.patience
+
+    def spec(source: Topic, build: Callable[[Seat], Stage], *, ours: bool = False) -> StageSpec:
+        return StageSpec(source, topics.changelogs[source], build, settings.linger_ms, ours=ours)
+
+    shared = {"topics": topics, "accepted": accepted}
+    registry = partial(Registry, topics=topics)
+    stages = [
+        StageSpec(topics.campaigns, topics.changelogs[topics.campaigns], registry, 0, gated=False),
+        *(
+            spec(topic, partial(Ingest, kind=kind, patience=patience, **shared))  # type: ignore[arg-type]
+            for kind, topic in topics.events.items()
+        ),
+        spec(topics.blocks, partial(Attribute, patience=patience, **shared), ours=True),  # type: ignore[arg-type]
+        spec(
+            topics.tallies, partial(Learn, refits=Refits(settings.refit_share), **shared), ours=True
+        ),  # type: ignore[arg-type]
+    ]
+    return Topology(stages, accepted, topics.notices)
+
+
+def embedded_worker(backend: Backend, log: EmbeddedLog, settings: WorkerSettings) -> EmbeddedWorker:
+    topics = backend.topics
+    secret = shared_secret(log, topics.secret)
+    topology = build_topology(topics, settings)
+    return EmbeddedWorker(log, topology, topics.all(), backend.data, _installation(secret), secret)
+
+
+def run_worker(
+    backend: Backend,
+    settings: WorkerSettings,
+    *,
+    until_idle: bool,
+    stopped: Callable[[], bool] = lambda: False,
+    report: Callable[[int, int], None] = lambda done, total: None,
+) -> bool:
+    """Runs until `stopped`, or with `until_idle` until it is idle, which returns True."""
+    # Batches hold many short-lived objects, and no cycles for the collector to find.
+    gc.set_threshold(100_000)
+    if backend.kafka:
+        return _run_on_kafka(backend, settings, until_idle, stopped, report)
+    with backend.open(create=True) as log:
+        assert isinstance(log, EmbeddedLog)
+        with embedded_worker(backend, log, settings) as worker:
+            if until_idle:
+                return worker.run_until_idle(stopped, report)
+            worker.run(stopped)
+    return False
+
+
+def _run_on_kafka(
+    backend: Backend,
+    settings: WorkerSettings,
+    until_idle: bool,
+    stopped: Callable[[], bool],
+    report: Callable[[int, int], None],
+) -> bool:
+    from streams.kafka.log import KafkaLog
+    from streams.kafka.site import Site
+    from streams.kafka.worker import KafkaWorker
+
+    topics = backend.topics
+    with backend.open(create=True) as log:
+        assert backend.kafka and isinstance(log, KafkaLog)
+        tombstone_ms = log.check_compaction(topics.all())
+        partitions, secret = log.partitions(topics.all()), shared_secret(log, topics.secret)
+    with _free_folder(backend.data / _installation(secret)) as folder:
+        site = Site(
+            backend.kafka,
+            backend.group,
+            build_topology(topics, settings),
+            folder,
+            secret,
+            partitions,
+            tombstone_ms,
+            settings.session_ms,
+            settings.accept_data_loss,
+        )
+        return asyncio.run(KafkaWorker(site).run(stopped, until_idle, report))
+
+
+def _installation(secret: bytes) -> str:
+    """A folder's name, so that state left by other topics of the same names is never used."""
+    return "state-" + blake2b(secret, digest_size=4, person=b"folder").hexdigest()
+
+
+@contextmanager
+def _free_folder(parent: Path) -> Iterator[Path]:
+    """Workers on one host may share --data: each takes the first folder that is not in use."""
+    for number in count():
+        if lock := try_lock(parent / f"worker-{number}"):
+            with lock:
+                yield parent / f"worker-{number}"
+            return

@@ -1,0 +1,71 @@
+"""Hashes of whole columns. Routing and stored keys rest on `hash_texts`: it must never change."""
+
+import numba
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from state.columns import Bytes, Ints, parts
+
+Hashes = NDArray[np.uint64]
+
+
+@numba.njit(cache=True, inline="always")
+def _mix(state: np.uint64) -> np.uint64:
+    # SplitMix64's finaliser: every bit of the result depends on every bit of the state.
+    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return state ^ (state >> np.uint64(31))
+
+
+@numba.njit(cache=True, nogil=True)
+def _fnv1a(offsets: Ints, data: Bytes) -> Hashes:
+    hashes = np.empty(len(offsets) - 1, np.uint64)
+    for row in range(len(hashes)):
+        state = np.uint64(0xCBF29CE484222325)
+        for byte in data[offsets[row] : offsets[row + 1]]:
+            state = (state ^ np.uint64(byte)) * np.uint64(0x100000001B3)
+        hashes[row] = _mix(state)
+    return hashes
+
+
+def hash_texts(column: pa.Array) -> Hashes:
+    return _fnv1a(*parts(column))
+
+
+def lanes_of(column: pa.Array, lanes: int) -> NDArray[np.uint16]:
+    """Spreads texts over lanes by the low half of their hash; the index uses the high half."""
+    return (hash_texts(column).astype(np.uint32) % np.uint32(lanes)).astype(np.uint16)
+
+
+@numba.njit(cache=True, nogil=True)
+def sum_by_key(keys: Ints, amounts: Ints) -> tuple[Ints, Ints]:
+    """Groups the equal columns of `keys`. Returns each group's first place, and its sum."""
+    fields, count = keys.shape
+    hashes = np.zeros(count, np.uint64)
+    for field in range(fields):
+        for row in range(count):
+            hashes[row] = hashes[row] * np.uint64(0x9E3779B97F4A7C15) + np.uint64(keys[field, row])
+    size = 2
+    while size < 2 * count:
+        size *= 2
+    slots = np.full(size, -1, np.int32)
+    firsts = np.empty(count, np.int64)
+    sums = np.zeros(count, np.int64)
+    groups = 0
+    for row in range(count):
+        slot = np.int64(_mix(hashes[row]) >> np.uint64(32)) & (size - 1)
+        while slots[slot] >= 0:
+            first = firsts[slots[slot]]
+            same = hashes[first] == hashes[row]
+            for field in range(fields if same else 0):
+                same &= keys[field, first] == keys[field, row]
+            if same:
+                break
+            slot = (slot + 1) & (size - 1)
+        if slots[slot] < 0:
+            slots[slot] = groups
+            firsts[groups] = row
+            groups += 1
+        sums[slots[slot]] += amounts[row]
+    return firsts[:groups], sums[:groups]

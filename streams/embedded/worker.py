@@ -1,0 +1,143 @@
+"""Runs every stage in one process, over the embedded log."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Self
+
+from state.lock import try_lock
+from state.table import DamagedTableError
+from streams import metrics
+from streams.embedded.log import EmbeddedLog
+from streams.errors import StreamError
+from streams.stage import Batch, Topology
+from streams.task import Task
+from streams.topics import Chunk, Topic
+
+POLL_SECONDS = 0.05
+RETENTION_EVERY_MS = 600_000
+STEP_BYTES = 8 << 20
+
+
+class EmbeddedWorker:
+    def __init__(
+        self,
+        log: EmbeddedLog,
+        topology: Topology,
+        topics: Sequence[Topic],
+        folder: Path,
+        state_name: str,
+        secret: bytes,
+    ) -> None:
+        self._log = log
+        self._topology = topology
+        self._topics = topics
+        self._broadcast_positions = dict.fromkeys(topology.broadcast.topics, 0)
+        self._stepped_ms: dict[str, int] = {}
+        self._cleaned_ms = 0
+        self.tasks: list[Task] = []
+        with ExitStack() as stack:
+            lock = try_lock(folder)
+            if not lock:
+                raise StreamError(
+                    f"another worker is running in {folder}; the embedded back end takes one. "
+                    "Stop it, or use --kafka to run several."
+                )
+            stack.enter_context(lock)
+            self._follow_broadcast()
+            for spec in topology.stages:
+                try:
+                    task = self._restore(Task(spec, 0, folder / state_name), secret)
+                except DamagedTableError:
+                    task = self._restore(Task(spec, 0, folder / state_name, fresh=True), secret)
+                stack.callback(task.close)
+                self.tasks.append(task)
+            self._stack = stack.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        self._stack.close()
+
+    def run(self, stopped: Callable[[], bool]) -> None:
+        while not stopped():
+            if not self._step_all(hurry=False):
+                time.sleep(POLL_SECONDS)
+
+    def run_until_idle(
+        self,
+        stopped: Callable[[], bool] = lambda: False,
+        report: Callable[[int, int], None] = lambda done, total: None,
+    ) -> bool:
+        """Works off the input that is there now. False if it was stopped first."""
+        ends = self._log.ends()
+        outside = [task for task in self.tasks if not task.spec.ours]
+        targets = {task.name: ends[task.spec.source.name] for task in outside}
+
+        def remaining() -> int:
+            return sum(max(targets[task.name] - (task.position or 0), 0) for task in outside)
+
+        total = remaining()
+        while not stopped():
+            left = remaining()
+            report(total - left, total)
+            if not self._step_all(hurry=not left, targets=targets):
+                if not left and not any(task.stage and task.stage.busy() for task in self.tasks):
+                    return True
+                time.sleep(0.002)
+        return False
+
+    def _restore(self, task: Task, secret: bytes) -> Task:
+        changelog = task.spec.changelog
+        with ExitStack() as on_failure:
+            on_failure.callback(task.close)
+            end = self._log.ends()[changelog.name]
+            start = task.replay_from(end, self._log.now_ms(), changelog.tombstone_ms)
+            for chunk in self._log.read_from(changelog, start):
+                task.replay(chunk)
+            has_committed = self._log.committed(task.spec.source) is not None
+            task.start(self._log.partitions(self._topics), secret, has_committed)
+            on_failure.pop_all()
+        return task
+
+    def _follow_broadcast(self) -> None:
+        for topic, position in self._broadcast_positions.items():
+            for chunk in self._log.read_from(topic, position):
+                self._topology.broadcast.receive(topic.name, chunk)
+                self._broadcast_positions[topic] = chunk.position
+
+    def _step_all(self, hurry: bool, targets: dict[str, int] | None = None) -> bool:
+        now_ms = self._log.now_ms()
+        if now_ms - self._cleaned_ms > RETENTION_EVERY_MS:
+            self._cleaned_ms = now_ms
+            self._log.enforce_retention(self._topics, now_ms)
+        worked = False
+        for task in self.tasks:
+            end = self._log.ends()[task.spec.source.name]
+            # After the end is noted: events up to it then meet every campaign applied before them.
+            self._follow_broadcast()
+            if not task.spec.gated or self._topology.broadcast.ready():
+                # Campaigns are read past their target, since a new one holds back the other stages.
+                target = targets.get(task.name, end) if targets and task.spec.gated else end
+                worked |= self._step(task, end, target, hurry, patient=targets is None)
+        return worked
+
+    def _step(self, task: Task, end: int, target: int, hurry: bool, patient: bool) -> bool:
+        assert task.stage
+        spec, position, now_ms = task.spec, task.position or 0, self._log.now_ms()
+        records = Chunk(position, position)
+        if not patient or now_ms >= self._stepped_ms.get(task.name, 0) + spec.linger_ms:
+            while records.position < target and records.size < STEP_BYTES:
+                records.extend(self._log.fetch(spec.source, records.position))
+        at_end = records.position >= end
+        if not records.values and not task.stage.due(now_ms, at_end, hurry):
+            return False
+        if records.size < STEP_BYTES:
+            self._stepped_ms[task.name] = now_ms
+        out = task.step(Batch(records, now_ms, now_ms if at_end else None, 1, hurry))
+        last = self._log.commit(out.records, spec.source, records.position)
+        task.committed(last[spec.changelog.name], now_ms)
+        metrics.LAG.labels(spec.source.name, 0).set(max(end - records.position, 0))
+        return True

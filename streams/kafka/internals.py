@@ -1,0 +1,147 @@
+"""Every use of a private name of aiokafka, which is pinned exactly for its sake."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import islice
+from typing import Any, NamedTuple
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka.consumer.fetcher import FetchError
+from aiokafka.errors import CorruptRecordException
+from aiokafka.producer.message_accumulator import BatchBuilder
+
+from streams.topics import Chunk, Record
+
+
+class End(NamedTuple):
+    """Where a partition ended at the last answer from its broker."""
+
+    offset: int
+    seen_ms: int
+
+
+def take_chunks(
+    consumer: AIOKafkaConsumer,
+    wanted: Callable[[TopicPartition], bool],
+    keyed: Callable[[TopicPartition], bool],
+    max_bytes: int,
+) -> dict[TopicPartition, Chunk]:
+    """What `getmany` would give, without an object for each record."""
+    consumer._coordinator.check_errors()
+    fetcher = consumer._fetcher
+    if fetcher.error_future.done():
+        fetcher.error_future.result()
+    chunks = {}
+    # Entering this context tells the group that we are alive.
+    with consumer._subscription.fetch_context():
+        for partition in [found for found in fetcher._records if wanted(found)]:
+            if max_bytes <= 0:
+                break
+            result = fetcher._records.pop(partition)
+            fetcher._notify(fetcher._wait_consume_future)
+            if isinstance(result, FetchError):
+                result.check_raise()
+            if result.check_assignment(partition):
+                chunk = chunks[partition] = _unpack(result._partition_records, keyed(partition))
+                result._assignment.state_value(partition).consumed_to(chunk.position)
+                max_bytes -= chunk.size
+    return chunks
+
+
+def _unpack(fetched: Any, keyed: bool) -> Chunk:
+    chunk = Chunk(fetched.next_fetch_offset, fetched.next_fetch_offset)
+    batches, aborted = fetched._records, fetched._aborted_producers
+    while batches.has_next():
+        batch = batches.next_batch()
+        if not batch.validate_crc():
+            raise CorruptRecordException(f"a batch of {fetched._tp} fails its checksum")
+        chunk.position = batch.next_offset
+        if batch.is_transactional:
+            fetched._consume_aborted_up_to(batch.base_offset)
+            if batch.is_control_batch:
+                # Any marker ends its producer's transaction, even one that compaction emptied.
+                aborted.discard(batch.producer_id)
+                continue
+            if batch.producer_id in aborted:
+                continue
+        records = list(batch)
+        if records and records[0].offset < chunk.start:
+            records = [record for record in records if record.offset >= chunk.start]
+        if not records:
+            continue
+        chunk.values += [record.value for record in records]
+        if keyed:
+            chunk.keys += [record.key for record in records]
+        run = range(records[0].offset, records[-1].offset + 1)
+        gapless = len(run) == len(records)
+        chunk.offset_runs.append(run if gapless else [record.offset for record in records])
+    chunk.size = sum(map(len, filter(None, chunk.values))) + 40 * len(chunk.values)
+    return chunk
+
+
+async def wait_for_fetch(
+    consumer: AIOKafkaConsumer, seconds: float, *others: "asyncio.Future[Any]"
+) -> None:
+    """Returns once a fetch brings records, one of `others` is done, or the time is up."""
+    fetched = consumer._fetcher._create_fetch_waiter()
+    try:
+        await asyncio.wait([fetched, *others], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        fetched.cancel()
+
+
+async def watch_topics(consumer: AIOKafkaConsumer, partitions: Sequence[TopicPartition]) -> None:
+    """Loads their leaders, without fetching from them."""
+    await consumer._client.set_topics({partition.topic for partition in partitions})
+
+
+async def stop_consumer(consumer: AIOKafkaConsumer) -> None:
+    """`stop` raises a cancellation of its own when a fetch is waiting to retry."""
+    await asyncio.gather(consumer.stop(), return_exceptions=True)
+    await consumer._client.close()
+
+
+def fill(batch: BatchBuilder, records: Sequence[Record], start: int) -> int:
+    """Appends as many records as fit, without the layers of `batch.append`."""
+    append = batch._builder.append
+    # Retention goes by this time, so it is never the event's own.
+    now_ms = time.time_ns() // 1_000_000
+    headers: list[Any] = []
+    count = 0
+    for key, value in islice(records, start, None):
+        if append(count, now_ms, key, value, headers) is None:
+            break
+        count += 1
+    batch._relative_offset = count
+    return count
+
+
+def fetch_eagerly(consumer: AIOKafkaConsumer) -> None:
+    """By default one partition that is not taken holds back its broker's others for 0.1 s."""
+    consumer._fetcher._prefetch_backoff = 0.02
+
+
+def ends(consumer: AIOKafkaConsumer) -> dict[TopicPartition, End]:
+    return {
+        partition: End(consumer.highwater(partition), seen_ms)
+        for partition in consumer.assignment()
+        if (seen_ms := consumer.last_poll_timestamp(partition))
+    }
+
+
+def is_rebalancing(consumer: AIOKafkaConsumer) -> bool:
+    return consumer._subscription.reassignment_in_progress
+
+
+async def abandon(producer: AIOKafkaProducer) -> None:
+    """Stops a producer at once. `stop` would retry its sends for as long as the broker is away."""
+    producer._closed = True
+    sender = producer._sender.sender_task
+    while sender and not sender.done():
+        # The sender answers a cancellation by waiting for its requests; the next one ends those.
+        sender.cancel()
+        await asyncio.wait([sender], timeout=0.01)
+    with suppress(Exception):
+        await producer.client.close()
