@@ -4,8 +4,7 @@ import asyncio
 import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
 from hashlib import blake2b
 from itertools import count
 from pathlib import Path
@@ -37,23 +36,23 @@ class WorkerSettings:
 
 
 def build_topology(topics: Topics, settings: WorkerSettings) -> Topology:
-    accepted, patience = Accepted(topics), settings.patience
+    accepted, refits = Accepted(topics), Refits(settings.refit_share)
+    patience = settings.patience
 
     def spec(source: Topic, build: Callable[[Seat], Stage], *, ours: bool = False) -> StageSpec:
         return StageSpec(source, topics.changelogs[source], build, settings.linger_ms, ours=ours)
 
-    shared = {"topics": topics, "accepted": accepted}
-    registry = partial(Registry, topics=topics)
+    def ingest(kind: str) -> StageSpec:
+        return spec(
+            topics.events[kind], lambda seat: Ingest(seat, kind, topics, accepted, patience)
+        )
+
+    registry = spec(topics.campaigns, lambda seat: Registry(seat, topics))
     stages = [
-        StageSpec(topics.campaigns, topics.changelogs[topics.campaigns], registry, 0, gated=False),
-        *(
-            spec(topic, partial(Ingest, kind=kind, patience=patience, **shared))  # type: ignore[arg-type]
-            for kind, topic in topics.events.items()
-        ),
-        spec(topics.blocks, partial(Attribute, patience=patience, **shared), ours=True),  # type: ignore[arg-type]
-        spec(
-            topics.tallies, partial(Learn, refits=Refits(settings.refit_share), **shared), ours=True
-        ),  # type: ignore[arg-type]
+        replace(registry, linger_ms=0, gated=False),
+        *map(ingest, topics.events),
+        spec(topics.blocks, lambda seat: Attribute(seat, topics, accepted, patience), ours=True),
+        spec(topics.tallies, lambda seat: Learn(seat, topics, accepted, refits), ours=True),
     ]
     return Topology(stages, accepted, topics.notices)
 

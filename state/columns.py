@@ -47,7 +47,7 @@ def labels(codes: NDArray[Any], texts: pa.Array | Sequence[str]) -> pa.Dictionar
     return pa.DictionaryArray.from_arrays(indices, dictionary, safe=False)
 
 
-def codes_of(column: pa.DictionaryArray) -> NDArray[np.int32]:
+def codes_of(column: pa.DictionaryArray) -> NDArray[Any]:
     return column.indices.to_numpy()
 
 

@@ -79,7 +79,8 @@ class Pages:
         """Bytes that hold the entries, with the start and length of each."""
         pages, which = np.unique(locations // PAGE_ENTRIES, return_inverse=True)
         data, starts = self._load(pages.tolist())
-        return data, *_spans(data, starts[which], locations % PAGE_ENTRIES)
+        starts, lengths = _spans(data, starts[which], locations % PAGE_ENTRIES)
+        return data, starts, lengths
 
     def read_all(self, pages: range) -> tuple[Ints, tuple[Bytes, Ints, Ints]]:
         """The location of every entry in the pages, and what `read` gives for them."""
@@ -87,7 +88,8 @@ class Pages:
         counts = data[starts].astype(np.int64)
         places = np.arange(counts.sum()) - np.repeat(offsets_of(counts)[:-1], counts)
         locations = np.repeat(np.array(pages) * PAGE_ENTRIES, counts) + places
-        return locations, (data, *_spans(data, np.repeat(starts, counts), places))
+        starts, lengths = _spans(data, np.repeat(starts, counts), places)
+        return locations, (data, starts, lengths)
 
     def delete(self, pages: range) -> None:
         for page in pages:

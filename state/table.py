@@ -49,7 +49,7 @@ class Table:
             self._db = rocksdict.Rdict(str(path), _options())
         # The changelog is the write-ahead log: a crash costs only a replay of its tail.
         self._unlogged = rocksdict.WriteOptions()
-        self._unlogged.disable_wal = True
+        self._unlogged.disable_wal = True  # type: ignore[method-assign, assignment]
 
     @classmethod
     def fresh(cls, path: Path) -> "Table":

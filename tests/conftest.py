@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from deploy.kafka.broker import Broker, missing_programs
+from tests.support.cli import Engine
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
@@ -54,3 +55,19 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the public data sets are not beside the checkout")
     return folder
+
+
+@pytest.fixture
+def embedded_engine(tmp_path):
+    return Engine(tmp_path)
+
+
+@pytest.fixture
+def kafka_engine(tmp_path, kafka, prefix):
+    return Engine(tmp_path, kafka.address, prefix)
+
+
+@pytest.fixture(params=["embedded", pytest.param("kafka", marks=pytest.mark.kafka)])
+def engine(request):
+    """A test that takes this runs on both back ends."""
+    return request.getfixturevalue(f"{request.param}_engine")

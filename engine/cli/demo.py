@@ -81,8 +81,8 @@ def _picture(frame: "Frame") -> "RenderableType":
     gain = frame.clicks / max(frame.even_split_clicks, 1) - 1 if frame.visits else 0
     return Group(
         table,
-        f"Round {frame.round} of {ROUNDS}: {frame.visits:,} impressions and {frame.clicks:,} clicks.",
-        f"An even split would have had {frame.even_split_clicks:,}: a gain of [bold]{gain:+.0%}[/].",
+        f"Round {frame.round} of {ROUNDS}: {frame.visits:,} impressions, {frame.clicks:,} clicks.",
+        f"An even split would get {frame.even_split_clicks:,}: a gain of [bold]{gain:+.0%}[/].",
     )
 
 

@@ -1,10 +1,12 @@
 """The campaigns in effect, as every worker holds them."""
 
+from collections.abc import Sequence
+
 import msgspec
 
 from engine.campaigns import Campaign, parse_campaign
 from engine.topics import Topics
-from streams.topics import Chunk
+from streams.topics import Chunk, Topic
 
 # Keys on the accepted topic: one for each campaign, and how far the campaigns topic is answered.
 CAMPAIGN = b"campaign/"
@@ -18,7 +20,7 @@ class Answer(msgspec.Struct):
 
 class Accepted:
     def __init__(self, topics: Topics) -> None:
-        self.topics = (topics.campaigns, topics.accepted)
+        self.topics: Sequence[Topic] = (topics.campaigns, topics.accepted)
         self.campaigns: dict[str, Campaign] = {}
         self.refusals: dict[str, str] = {}
         # Rises with each change; a campaign's entry says when it last changed.

@@ -99,7 +99,7 @@ class Learn(Stage):
 
     def _take(self, values: list[bytes]) -> set[str]:
         """Returns the campaigns with news."""
-        received = [blocks.unpack(value, Advance | Loan) for value in values]  # type: ignore[arg-type, var-annotated]
+        received = [blocks.unpack(value, Advance | Loan) for value in values]  # type: ignore[arg-type]
         rows = columns.concat([it.rows for it in received if it.rows], CAMPAIGN_TALLY_SCHEMA)
         changed = self._journal.add(rows) if len(rows) else set()
         for header, _ in received:

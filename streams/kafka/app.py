@@ -12,7 +12,7 @@ from streams.kafka.site import Site
 from streams.kafka.transport import ChunkSchema, ChunkTransport
 
 
-class _ConsumerOnly(faust.App.BootStrategy):  # type: ignore[name-defined]
+class _ConsumerOnly(faust.App.BootStrategy):
     enable_kafka_producer = False  # each partition has its own, for its transactions
     enable_web = False
 

@@ -16,6 +16,7 @@ from streams.kafka.log import all_partitions, explain
 from streams.kafka.owner import Owner
 from streams.kafka.site import Site, will_pass
 from streams.stage import StageSpec
+from streams.topics import Chunk
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -131,7 +132,7 @@ class KafkaWorker:
         spans = await reader.bounds(self._site.connection, partitions)
         starts = {partition: span.start for partition, span in spans.items()}
         # Held back until all is read, so that no stage acts on settings that are out of date.
-        held = []
+        held: list[tuple[TopicPartition, Chunk]] = []
         async with aclosing(reader.follow(self._site.connection, starts)) as fetches:
             async for chunks in fetches:
                 held += chunks.items()

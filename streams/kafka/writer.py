@@ -65,7 +65,7 @@ class Transactor:
     async def commit(
         self, records: Mapping[tuple[str, int], Sequence[Record]], position: int
     ) -> dict[tuple[str, int], int]:
-        """Returns the last offset written to each partition. On any error the outcome is unknown."""
+        """Returns each partition's last offset. After any error the outcome is unknown."""
         self._sent += sum(map(len, records.values()))
         async with asyncio.timeout(TRANSACTION_TIMEOUT_MS / 1000):
             await self._producer.begin_transaction()
