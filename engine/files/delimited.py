@@ -48,7 +48,7 @@ class DelimitedTable(Table):
                     for misfit, line in misfit_lines
                     if misfit.text.strip(f' \t"{self._header.delimiter}')
                 ]
-                self._refuse_swallowed_rows(batch.columns[-1], lines)
+                self._refuse_swallowed_rows(batch, lines)
                 cells = [_trimmed(column) for column in batch.columns]
                 filled = reduce(pc.or_, (column.is_valid() for column in cells))
                 wanted = {name: cells[self._header.names.index(name)] for name in names}
@@ -89,17 +89,24 @@ class DelimitedTable(Table):
         reason = f"{misfit.actual_columns} cells, where the header has {misfit.expected_columns}"
         return BrokenRow(line, misfit.text.encode(), reason)
 
-    def _refuse_swallowed_rows(self, last_column: pa.Array, lines: NDArray[np.int64]) -> None:
-        """A quote left open in the last column makes a valid cell out of the rows after it."""
-        if _has_line_break(last_column):
-            delimiter = f"\\x{ord(self._header.delimiter):02x}"
-            cell = f"[^{delimiter}\\n]*"
-            whole_row = (
-                f"\\n({cell}{delimiter}){{{min(len(self._header.names) - 1, 999)}}}{cell}\\n"
-            )
-            first = pc.index(pc.match_substring_regex(last_column, whole_row), True).as_py()
-            if first >= 0:
-                raise self._open_quote(lines[first])
+    def _refuse_swallowed_rows(self, batch: pa.RecordBatch, lines: NDArray[np.int64]) -> None:
+        """A quote left open can make a valid cell out of the rows after it.
+
+        Such a cell holds just the rest of its own row, and then a line that fits the table too.
+        """
+        delimiter = f"\\x{ord(self._header.delimiter):02x}"
+
+        def cells(count: int) -> str:
+            return delimiter.join([f"[^{delimiter}\\n]*"] * count)
+
+        width = batch.num_columns
+        for position, column in enumerate(batch.columns):
+            if _has_line_break(column):
+                next_row = f"({cells(width)}(\\n|$)|{cells(position + 1)}$)"
+                pattern = f"^{cells(width - position)}\\n[\\r\\n]*{next_row}"
+                first = pc.index(pc.match_substring_regex(column, pattern), True).as_py()
+                if first >= 0 and width > 1:
+                    raise self._open_quote(lines[first])
 
     def _open_quote(self, line: int) -> InputError:
         return InputError(

@@ -42,8 +42,9 @@ class JsonLinesTable(Table):
         """The lines that are not blank, byte for byte, without their endings."""
         done, rest = 0, b""
         with self._stored.read(self.spelling.encoding) as reading:
-            while (block := reading.stream.read(BLOCK_BYTES)) or rest:
-                text = rest + block
+            block = reading.stream.read(BLOCK_BYTES)
+            while block:
+                text, block = rest + block, reading.stream.read(BLOCK_BYTES)
                 # A block may end inside a line, or between the two bytes of a line's ending.
                 end = max(text.rfind(b"\n"), text.rfind(b"\r", 0, -1)) + 1 if block else len(text)
                 text, rest = text[:end], text[end:]
