@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from policies.arrays import Floats, ratio, sum_by, sum_rows_by
+from policies.arrays import Floats, Ints, ratio, sum_by, sum_rows_by
 from policies.evidence import Evidence, outcome_kinds
 from policies.settings import HOUR_MS, MINUTE_MS, ModelSettings, Progress
 from policies.tallies.grids import DELAY_BINS, DELAY_EDGES_MS, STEPS, bucket_of, cohort_starts
@@ -89,7 +89,7 @@ def measure_ages(evidence: Evidence, settings: ModelSettings, progress: Progress
     )
 
 
-def _cohorts(evidence: Evidence, progress: Progress) -> tuple[Floats, Floats, Floats, Floats]:
+def _cohorts(evidence: Evidence, progress: Progress) -> tuple[Ints, Floats, Floats, Floats]:
     """The cohorts with traffic: their starts, impressions by arm, and first and last times."""
     ledger, starts = evidence.summary.cohorts, cohort_starts(evidence.summary.now_ms)
     arm = evidence.arm_of[ledger[Axis.ARM]]
@@ -104,7 +104,7 @@ def _cohorts(evidence: Evidence, progress: Progress) -> tuple[Floats, Floats, Fl
     half = np.maximum(np.minimum(mean - starts[used], ends[used] - mean), 0)
     first = mean - half
     last = np.maximum(np.minimum(mean + half, progress.impressions_ms or np.inf), first)
-    return starts[used].astype(np.float64), impressions[used], first, last
+    return starts[used], impressions[used], first, last
 
 
 def _feed_progress(

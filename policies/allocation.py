@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from policies.arrays import Floats, Ints, ratio
+from policies.arrays import Floats, Ints, normalised, ratio
 from policies.model import Model
 
 RANKED_DRAWS = 16
@@ -40,7 +40,7 @@ class Beliefs:
         return np.ones_like(served) if half_way is None else half_way / (half_way + served)
 
     def draws(self, budget: int) -> int:
-        """How many draws a context can have, out of a budget of scores for all contexts and arms."""
+        """The draws for each context, out of a budget of scores for all contexts and arms."""
         return int(np.clip(budget // self.model.trials.size, 64, 4096))
 
 
@@ -61,11 +61,11 @@ class Allocation:
         return cls(best / best.sum(1, keepdims=True), None if best.all() else merit + jitter)
 
     @classmethod
-    def proportional(cls, shares: Floats, rng: np.random.Generator) -> "Allocation":
-        """Keeps about these proportions among whichever arms are eligible."""
-        if np.ptp(shares, axis=1).max() == 0:
+    def proportional(cls, logs: Floats, rng: np.random.Generator) -> "Allocation":
+        """Shares in proportion to exp(`logs`), and about so among whichever arms are eligible."""
+        shares = normalised(logs)
+        if np.ptp(logs, axis=1).max() == 0:
             return cls(shares, None)
-        logs = np.log(shares + 1e-300)
         # Sorting by log share plus Gumbel noise draws arms in proportion, without replacement.
         draws = int(np.clip(20_000 // shares.size, RANKED_DRAWS, 256))
         return cls(shares, logs, logs[:, None] + rng.gumbel(size=(draws, shares.shape[1])))

@@ -12,14 +12,17 @@ the low-variance form of the correction of Yasui et al. (WWW 2020).
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import gammaln
 
 from policies.ages import Ages
-from policies.arrays import Floats, ratio
+from policies.arrays import Floats, normalised, ratio
 from policies.settings import Prior
 
 _BANDS = 4
-_BAND_SHAPE = 4.0
-_SLOT_SHAPE = 25.0
+_SHAPES = np.array([0.7, 1.5, 3.0, 6.0, 12.0, 30.0, 100.0])
+_SHAPE_LOG_PRIOR = np.log([0.05, 0.1, 0.15, 0.15, 0.15, 0.15, 0.25])
+_SLOT_SHAPE_FACTOR = 5.0
+"""An arm's curve strays less within a band than between bands."""
 _PRIOR_OUTCOMES = 200.0
 """A prior curve weighs as much as this many of the campaign's own outcomes."""
 _ROUNDS = 8
@@ -55,11 +58,15 @@ def learn_delays(ages: Ages, prior: Prior) -> Delays:
     strength = _PRIOR_OUTCOMES if believed is not None else min(0.02 * total, 2.0) + 1e-6
     shares = believed if believed is not None else _normal(seen.sum(1) + 1e-9 * spans)
     bands = _bands(ages, shares)
-    levels = np.ones(len(ages.cohort_periods))
-    deviations = np.ones_like(seen)
-    for _ in range(_ROUNDS):
+    levels: Floats = np.ones(len(ages.cohort_periods))
+    shape = 6.0
+    for turn in range(_ROUNDS):
         exposed = ages.reached.T @ (ages.impressions * (levels @ ages.cohort_periods)[:, None])
-        rates, deviations, bands_seen = _arm_curves(seen, exposed * shares[:, None], bands)
+        if believed is None:
+            shares = _normal(shares * _band_steps(seen, exposed * shares[:, None], bands, shape))
+        if turn in (2, 4):
+            shape = _learn_shape(bands @ seen, bands @ (exposed * shares[:, None]), shape)
+        rates, deviations = _arm_curves(seen, exposed * shares[:, None], bands, shape)
         reach = (exposed * deviations) @ rates
         target = believed if believed is not None else _carried_on(ages, shares, spans)
         raw = (seen.sum(1) + strength * target) / (reach + strength)
@@ -72,8 +79,8 @@ def learn_delays(ages: Ages, prior: Prior) -> Delays:
     # The slope of an arm's log maturity in each slot's log share: seen minus true share.
     observed = ratio(curves * exposed, (curves * exposed).sum(0))
     slopes = (observed - curves) * observed.any(0)
-    own = ((bands @ slopes) ** 2 / (_BAND_SHAPE + bands_seen)).sum(0)
-    own += (slopes**2 / (_SLOT_SHAPE + seen)).sum(0)
+    own = ((bands @ slopes) ** 2 / (shape + bands @ seen)).sum(0)
+    own += (slopes**2 / (_SLOT_SHAPE_FACTOR * shape + seen)).sum(0)
     shared = slopes / np.sqrt(shares * (reach + strength) + 0.3)[:, None]
     ages_ms = np.unique(ages.highs_ms)
     arrived = ages.highs_ms <= ages_ms[:, None]
@@ -120,18 +127,48 @@ def _bands(ages: Ages, shares: Floats) -> Floats:
     return 1.0 * (np.unique(band)[:, None] == band)
 
 
-def _arm_curves(seen: Floats, due: Floats, bands: Floats) -> tuple[Floats, Floats, Floats]:
-    """Each arm's rate and deviations, given what was due in each slot at a rate of 1."""
-    band_seen, band_due = bands @ seen, bands @ due
-    overall = (seen.sum() + 1e-6) / (due.sum() + 1e-6)
-    rates = (seen.sum(0) + 1) / (due.sum(0) + 1 / overall)
-    # With the deviations integrated out, a busy band has no more say than any other.
+def _arm_rates(band_seen: Floats, band_due: Floats, shape: float) -> tuple[Floats, Floats]:
+    """Each arm's rate, given what was due at a rate of 1; and the say of each band and arm.
+
+    With the deviations integrated out, a busy band has no more say than any other.
+    """
+    overall = (band_seen.sum() + 1e-6) / (band_due.sum() + 1e-6)
+    rates = (band_seen.sum(0) + 0.5) / (band_due.sum(0) + 0.5 / overall)
     for _ in range(2):
-        say = _BAND_SHAPE / (_BAND_SHAPE + rates * band_due)
-        rates = ((say * band_seen).sum(0) + 1) / ((say * band_due).sum(0) + 1 / overall)
-    by_band = bands.T @ ((band_seen + _BAND_SHAPE) / (rates * band_due + _BAND_SHAPE))
-    by_slot = (seen + _SLOT_SHAPE) / (rates * due * by_band + _SLOT_SHAPE)
-    return rates, by_band * by_slot, band_seen
+        say = shape / (shape + rates * band_due)
+        rates = ((say * band_seen).sum(0) + 0.5) / ((say * band_due).sum(0) + 0.5 / overall)
+    return rates, say
+
+
+def _learn_shape(seen: Floats, due: Floats, last: float) -> float:
+    """How alike the arms' curves are, by the negative binomial likelihood of bands × arms."""
+    mean, shapes = _arm_rates(seen, due, last)[0] * due, _SHAPES[:, None, None]
+    fit = gammaln(seen + shapes) - gammaln(shapes) + shapes * np.log(shapes)
+    fit = (fit - (seen + shapes) * np.log(mean + shapes)).sum((1, 2))
+    # The arms' rates and the bands' shares were fitted to these same counts.
+    information = shapes * mean / (shapes + mean)
+    used = np.log1p(information.sum(1)).sum(1) + np.log1p(information.sum(2)).sum(1)
+    used -= np.log1p(information.sum((1, 2)))
+    return 1 / float(normalised(fit - used / 2 + _SHAPE_LOG_PRIOR) @ (1 / _SHAPES))
+
+
+def _band_steps(seen: Floats, due: Floats, bands: Floats, shape: float) -> Floats:
+    """Factors that move the shared curve to the middle of the arms' own.
+
+    Without them, deviations that rest on many outcomes would absorb the starting guess's error.
+    """
+    band_seen, band_due = bands @ seen, bands @ due
+    rates, say = _arm_rates(band_seen, band_due, shape)
+    return (((say * band_seen).sum(1) + 0.1) / ((say * band_due) @ rates + 0.1)) @ bands
+
+
+def _arm_curves(seen: Floats, due: Floats, bands: Floats, shape: float) -> tuple[Floats, Floats]:
+    """Each arm's rate, and its deviation in each slot."""
+    band_seen, band_due = bands @ seen, bands @ due
+    rates, _ = _arm_rates(band_seen, band_due, shape)
+    by_band = bands.T @ ((band_seen + shape) / (rates * band_due + shape))
+    firmer = _SLOT_SHAPE_FACTOR * shape
+    return rates, by_band * (seen + firmer) / (rates * due * by_band + firmer)
 
 
 def _period_levels(seen: Floats, due: Floats) -> Floats:

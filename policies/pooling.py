@@ -48,7 +48,7 @@ def pool(
     groupings = field_groupings(codes)
     if start is None:
         logs = _first_guess(seen, trials) if trials.any() else np.tile(prior.mean, (len(seen), 1))
-        arm_logs, cell_shared = logs[0], np.zeros((len(seen), 1))
+        arm_logs, cell_shared = logs[0], np.zeros_like(seen[:, :1])
         field_logs = [np.zeros_like(seen) for _ in groupings]
         field_variances = [Variances() for _ in groupings]
         variances = Variances() if len(seen) > 1 else Variances(1e-12, 0.0)

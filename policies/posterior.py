@@ -44,8 +44,7 @@ class Posterior:
         stages = self._stages()
         noise = spread * rng.standard_normal((len(stages), size + 1, draws), np.float32)
         parts = (self.logs, spread * inner, spread * outer + lean, stages, noise)
-        centre, inner, outer, stages, noise = (np.ascontiguousarray(it, np.float32) for it in parts)
-        return Draws(centre, inner, outer, stages, noise, arms)
+        return Draws(arms, *(np.ascontiguousarray(it, np.float32) for it in parts))
 
     def mix_variance(self, shares: Floats) -> Floats:
         """For each arm, the variance of its log rate over a mix of contexts.
@@ -91,12 +90,12 @@ class Posterior:
 class Draws:
     """Every context gets the same noise, so contexts that are alike get the same answer."""
 
+    arms: Ints
     centre: Floats
     inner: Floats
     outer: Floats
     stages: Floats
     noise: Floats
-    arms: Ints
 
     def contest(self, kept_draws: int) -> tuple[Floats, Floats]:
         """Wins (contexts × arms), and the scores of a few draws (contexts × draws × arms).

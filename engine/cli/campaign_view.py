@@ -95,7 +95,8 @@ def _notes(status: Mapping[str, Any]) -> Iterable[str]:
             for share in (0.25, 0.5, 0.75, 0.95)
         }
         curve = ", ".join(f"{share:.0%} within {duration(age)}" for age, share in marks.items())
-        yield f"Delay of {delay['outcome']}: {curve}; {delay['still_expected']:,.0f} still expected."
+        pending = f"{delay['still_expected']:,.0f} still expected"
+        yield f"Delay of {delay['outcome']}: {curve}; {pending}."
         if delay["provisional"]:
             yield (
                 f"Rates are provisional: they cover the first {duration(delay['horizon'])} "

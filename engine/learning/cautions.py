@@ -71,7 +71,7 @@ def _about_the_data(
                 "the rates, until an arm has several of their size. Totals are exact."
             )
     if served >= _IMPRESSIONS_TO_JUDGE and tallies.summary.names[Axis.CELL]:
-        present = model.contexts.codes.any(0)
+        present = model.contexts.codes.max(0).tolist()
         for field, seen in zip(campaign.context, present, strict=True):
             if not seen and field.name not in tallies.summary.crowded_fields:
                 yield f"No impression has been counted with the context field {field.name!r}."

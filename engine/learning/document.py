@@ -70,7 +70,7 @@ def _ever_smaller(model: Model, plan: Plan) -> Iterator[tuple[Node, _Detail]]:
     arms = len(model.settings.arms)
     logs = model.stories[0].posterior.logs[:, plan.arms]
     limit = int(MAX_DOCUMENT_BYTES / _DETAILS[-1].leaf_bytes(arms))
-    details = _DETAILS
+    details: tuple[_Detail, ...] = _DETAILS
     while limit:
         root = grow_tree(model.contexts, model.traffic, plan.allocation.shares, logs, limit)
         leaves = len(root.leaves())
@@ -107,7 +107,7 @@ def _leaves(nodes: list[Node], model: Model, plan: Plan, detail: _Detail) -> dic
     allocation = plan.allocation
     weights = np.zeros((len(nodes), len(model.settings.arms)), np.int64)
     weights[:, plan.arms] = np.rint(average(allocation.shares) * _TOTAL_WEIGHT + 1e-6)
-    columns = {"weights": weights.tolist()}
+    columns: dict[str, list[Any]] = {"weights": weights.tolist()}
     if allocation.merit is not None:
         order = np.argsort(-average(allocation.merit), axis=1)[:, : detail.order_length]
         columns["order"] = plan.arms[order].tolist()

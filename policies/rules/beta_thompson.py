@@ -18,7 +18,7 @@ class BetaThompson:
     def allocate(self, beliefs: Beliefs, rng: np.random.Generator) -> Allocation:
         contexts, arms = beliefs.trials.shape
         if not beliefs.trials.any():
-            return Allocation.proportional(np.full((contexts, arms), 1 / arms), rng)
+            return Allocation.proportional(np.zeros_like(beliefs.trials), rng)
         hits = self.alpha + beliefs.successes
         misses = self.beta + beliefs.trials - beliefs.successes
         size = (contexts, beliefs.draws(_SCORE_BUDGET), arms)

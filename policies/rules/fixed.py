@@ -16,9 +16,8 @@ class Fixed:
 
     def allocate(self, beliefs: Beliefs, rng: np.random.Generator) -> Allocation:
         weights = np.array([(self.weights or {}).get(name, 0.0) for name in beliefs.names])
-        weights = weights if weights.any() else np.ones(len(weights))
-        shares = np.tile(weights / weights.sum(), (len(beliefs.trials), 1))
-        return Allocation.proportional(shares, rng)
+        logs = np.tile(np.log(weights + 1e-300), (len(beliefs.trials), 1))
+        return Allocation.proportional(logs, rng)
 
 
 POLICY = Fixed

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from policies.allocation import Allocation, Beliefs
-from policies.arrays import normalised, ratio
+from policies.arrays import ratio
 from policies.catalog import parameter
 
 
@@ -19,7 +19,7 @@ class Softmax:
     def allocate(self, beliefs: Beliefs, rng: np.random.Generator) -> Allocation:
         relative = ratio(beliefs.means, beliefs.means.max(1, keepdims=True))
         temperature = self.temperature * beliefs.annealing(self.anneal)
-        return Allocation.proportional(normalised(relative / temperature), rng)
+        return Allocation.proportional(relative / temperature, rng)
 
 
 POLICY = Softmax

@@ -18,7 +18,7 @@ class Thompson:
     def allocate(self, beliefs: Beliefs, rng: np.random.Generator) -> Allocation:
         model, arms = beliefs.model, beliefs.arms
         if not model.informed:
-            return Allocation.proportional(np.full(beliefs.trials.shape, 1 / len(arms)), rng)
+            return Allocation.proportional(np.zeros_like(beliefs.trials), rng)
         shares, merit, scores = np.zeros(beliefs.trials.shape), np.zeros(beliefs.trials.shape), []
         for story in model.stories:
             draws = max(32, round(story.chance * beliefs.draws(_SCORE_BUDGET)))

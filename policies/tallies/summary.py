@@ -95,7 +95,7 @@ class Summary:
         sums = Ledger.of(arms, *counts.T)
         return {
             self.names[Axis.ARM][arm]: ArmTotals(
-                *row[:MINUTES], value_micros=(row[VALUE_HIGH] << VALUE_LOW_BITS) + row[VALUE_LOW]
+                *[*row[:MINUTES], (row[VALUE_HIGH] << VALUE_LOW_BITS) + row[VALUE_LOW]]
             )
             for arm, row in zip(sums.keys.tolist(), sums.counts.tolist(), strict=True)
         }

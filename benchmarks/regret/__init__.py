@@ -1,0 +1,1 @@
+"""The default policy beside other bandit libraries, in simulated worlds."""

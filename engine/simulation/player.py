@@ -1,0 +1,110 @@
+"""A campaign as a player in a world."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import orjson
+import pyarrow as pa
+
+from banditstream import Client
+from engine.campaigns import Campaign
+from engine.learning import Fit, Progress, campaign_status, fit, policy_document
+from evaluation.worlds import Choices, Decisions, News, Requests, World
+from evaluation.worlds.play import NO_ARM
+from evaluation.worlds.world import CLICK_DELAY_MS
+from policies.arrays import Ints
+from policies.settings import MINUTE_MS
+from policies.tallies import TALLY_SCHEMA, Tallies
+
+_NOTHING = "\0"
+"""The client's default arm. No campaign can have an arm of this name."""
+
+
+class Learner:
+    """Hears a world's news as the tally rows that attribution would give."""
+
+    def __init__(self, campaign: Campaign, world: World) -> None:
+        self.campaign, self.tallies, self.progress = campaign, Tallies(), Progress()
+        cells = [_cell(campaign, context) for context in world.contexts]
+        distinct, self._cell_of = np.unique(cells, return_inverse=True)
+        names = (world.arms, distinct.tolist(), ["policy", "explore"], [""])
+        self._dictionaries = [pa.array(it, pa.string()) for it in names]
+
+    def hear(self, news: News) -> None:
+        click_ms = np.where(news.conversion_was_clicked, CLICK_DELAY_MS, -1)
+        value = np.rint(news.values * 1e6).astype(np.int64)
+        changes = [
+            self._rows(news.served, 1),
+            self._rows(news.clicked, -1),
+            self._rows(news.clicked, 1, CLICK_DELAY_MS),
+            self._rows(news.converted, -1, click_ms),
+            self._rows(news.converted, 1, click_ms, news.conversion_delays_ms, value),
+        ]
+        columns = np.hstack(changes)
+        labels = [
+            pa.DictionaryArray.from_arrays(codes.astype(np.int32), dictionary)
+            for codes, dictionary in zip(columns, self._dictionaries, strict=False)
+        ]
+        rows = pa.table([*labels, *columns[len(labels) :]], schema=TALLY_SCHEMA)
+        self.tallies = self.tallies.add(rows, news.now_ms, self.campaign.arm_names)
+        self.progress = Progress(news.now_ms, news.now_ms, news.now_ms)
+
+    def fit(self) -> Fit:
+        return fit(self.campaign, self.tallies, self.progress)
+
+    def status(self) -> dict[str, Any]:
+        return campaign_status(self.campaign.name, self.campaign, self.tallies, self.fit())
+
+    def _rows(
+        self,
+        decisions: Decisions,
+        sign: int,
+        click_ms: Ints | int = -1,
+        conversion_ms: Ints | int = -1,
+        value_micros: Ints | int = 0,
+    ) -> Ints:
+        labels = (decisions.arms, self._cell_of[decisions.contexts], decisions.explored, 0)
+        cohort_ms = decisions.ts // MINUTE_MS * MINUTE_MS
+        columns = np.broadcast_arrays(
+            *labels, cohort_ms, click_ms, conversion_ms, value_micros, sign
+        )
+        return np.stack(columns, dtype=np.int64)
+
+
+class CampaignPlayer:
+    def __init__(self, campaign: Campaign, world: World, seed: int) -> None:
+        self.campaign, self.world, self.seed = campaign, world, seed
+        self.learner = Learner(campaign, world)
+        self.client = Client.from_documents()
+        self._index = {name: index for index, name in enumerate(world.arms)} | {_NOTHING: NO_ARM}
+
+    def choose(self, requests: Requests) -> Choices:
+        world = self.world
+        self.client.update(policy_document(self.campaign, self.learner.fit(), requests.step))
+        candidates = None
+        if world.eligible < 1:
+            offers, offer_of = np.unique(requests.candidates, axis=0, return_inverse=True)
+            names = [tuple(world.arms[arm] for arm in np.flatnonzero(offer)) for offer in offers]
+            candidates = [names[offer] for offer in offer_of.tolist()]
+        chosen = self.client.choose_many(
+            self.campaign.name,
+            [f"{self.seed}-{number}" for number in requests.numbers.tolist()],
+            [world.contexts[context] for context in requests.contexts.tolist()],
+            candidates,
+            ts=requests.ts,
+            default=_NOTHING,
+        )
+        return Choices(
+            np.array([self._index[arm] for arm in chosen.arms]),
+            np.array(chosen.propensities),
+            np.array([name == "explore" for name in chosen.slices]),
+        )
+
+    def learn(self, news: News) -> None:
+        self.learner.hear(news)
+
+
+def _cell(campaign: Campaign, context: Mapping[str, str | float]) -> str:
+    declared = {it.name: context[it.name] for it in campaign.context if it.name in context}
+    return orjson.dumps(declared, option=orjson.OPT_SORT_KEYS).decode()
