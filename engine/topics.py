@@ -19,6 +19,7 @@ class Topics:
         self.policies = compacted("policies", 1)
         self.status = compacted("status", 1)
         self.exploration = Topic(f"{prefix}.exploration", partitions, True, 90 * DAY_MS)
+        self.history = Topic(f"{prefix}.history", 1, retention_ms=365 * DAY_MS)
         self.dead_letters = kept_a_week("dead-letters", 1)
 
         self.accepted = compacted("internal.accepted", 1)

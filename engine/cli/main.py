@@ -3,6 +3,7 @@
 import logging
 import os
 from importlib import import_module
+from importlib.util import find_spec
 
 import click
 
@@ -10,7 +11,7 @@ from engine.errors import InputError
 from state.errors import StateError
 from streams.errors import StreamError
 
-# Each name is a module beside this one that defines `command`.
+# Each name is a module beside this one that defines `command`, or a command in `operate`.
 SUMMARIES = {
     "demo": "Watch the engine learn from simulated traffic.",
     "apply": "Check campaigns and put them into effect.",
@@ -20,6 +21,19 @@ SUMMARIES = {
     "policy": "Print the current policy documents.",
     "simulate": "Run campaigns against a described world, and show regret.",
     "evaluate": "Estimate from a log what another policy would earn.",
+    "pause": "Stop serving arms, or a whole campaign.",
+    "resume": "Serve them again.",
+    "add-arm": "Add arms to a campaign.",
+    "remove-arm": "Remove arms from a campaign.",
+    "set-policy": "Change a campaign's policy.",
+    "freeze": "Keep serving the current weights.",
+    "rollback": "Serve an earlier version's weights.",
+    "unfreeze": "End a freeze or a rollback.",
+    "reset": "Learn afresh, keeping lifetime counts.",
+    "delete": "Withdraw a campaign.",
+    "history": "Show what changed and when.",
+    "dead-letters": "Show the events that were refused, and why.",
+    "resend": "Send dead letters again.",
 }
 
 
@@ -30,7 +44,10 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in SUMMARIES:
             return None
-        return import_module(f"engine.cli.{cmd_name}").command
+        name = cmd_name.replace("-", "_")
+        if find_spec(f"engine.cli.{name}"):
+            return import_module(f"engine.cli.{name}").command
+        return getattr(import_module("engine.cli.operate"), name)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

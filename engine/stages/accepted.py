@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from engine.campaigns import Campaign, parse_campaign
+from engine.operations.answers import Answer
 from engine.topics import Topics
 from streams.topics import Chunk, Topic
 
@@ -13,16 +14,11 @@ CAMPAIGN = b"campaign/"
 CURSOR = b"cursor"
 
 
-class Answer(msgspec.Struct):
-    spec: dict[str, object] | None = None  # the last that was good
-    refused: str | None = None  # why the latest was not
-
-
 class Accepted:
     def __init__(self, topics: Topics) -> None:
         self.topics: Sequence[Topic] = (topics.campaigns, topics.accepted)
         self.campaigns: dict[str, Campaign] = {}
-        self.refusals: dict[str, str] = {}
+        self.answers: dict[str, Answer] = {}
         # Rises with each change; a campaign's entry says when it last changed.
         self.revision = 0
         self.revisions: dict[str, int] = {}
@@ -45,10 +41,8 @@ class Accepted:
 
     def _take(self, name: str, answer: Answer) -> None:
         self.campaigns.pop(name, None)
-        self.refusals.pop(name, None)
+        self.answers[name] = answer
         if answer.spec is not None:
             self.campaigns[name] = parse_campaign(name, answer.spec)
-        if answer.refused:
-            self.refusals[name] = answer.refused
         self.revision += 1
         self.revisions[name] = self.revision

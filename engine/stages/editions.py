@@ -2,9 +2,14 @@
 
 import logging
 from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import msgspec
 
 from engine.campaigns import Campaign
 from engine.learning import Fit, campaign_status, fit, policy_document
+from engine.operations.answers import Answer
+from engine.operations.holding import held_document, show_held_shares
 from engine.stages.journal import MAX_UNAPPLIED
 from engine.stages.publisher import Edition
 from policies.settings import Progress
@@ -13,14 +18,23 @@ from policies.tallies import Tallies
 logger = logging.getLogger(__name__)
 
 
+class Hold(NamedTuple):
+    """The version whose weights serve."""
+
+    version: int
+    document: dict[str, Any]
+
+
 @dataclass(frozen=True)
 class Facts:
     """Immutable, so that another thread can work on them."""
 
     name: str
     campaign: Campaign | None
-    refusal: str | None
+    answer: Answer
     tallies: Tallies | None
+    since_reset: Tallies | None  # what it learns from, if it has been reset
+    held: Hold | None
     borrowed: Tallies | None
     progress: Progress
     overflow: bool  # it stands for all the campaigns beyond the limit
@@ -32,7 +46,8 @@ def refit(facts: Facts, earlier: Fit | None) -> tuple[Fit | None, Edition]:
     if not campaign:
         return None, edition(facts, None)
     try:
-        fitted = fit(campaign, facts.tallies or Tallies(), facts.progress, facts.borrowed)
+        tallies = facts.since_reset or facts.tallies or Tallies()
+        fitted = fit(campaign, tallies, facts.progress, facts.borrowed)
         return fitted, edition(facts, fitted)
     except Exception as error:
         # One campaign's odd data must not stop the counting, or the pausing, of all of them.
@@ -45,8 +60,8 @@ def refit(facts: Facts, earlier: Fit | None) -> tuple[Fit | None, Edition]:
 
 
 def edition(facts: Facts, fitted: Fit | None, *warnings: str) -> Edition:
-    name, campaign = facts.name, facts.campaign
-    if not (campaign or facts.tallies or facts.refusal):
+    name, campaign, answer = facts.name, facts.campaign, facts.answer
+    if not (campaign or facts.tallies or answer.refused):
         return Edition(None, None)
     status = campaign_status(name, campaign, facts.tallies or Tallies(), fitted)
     if facts.overflow:
@@ -54,11 +69,47 @@ def edition(facts: Facts, fitted: Fit | None, *warnings: str) -> Edition:
             f"Events name over {MAX_UNAPPLIED:,} campaigns that are not applied, and the rest are "
             "counted here. Is `campaign` holding an id?"
         ]
-    if facts.refusal:
-        status["refused"] = facts.refusal
+    policy = policy_document(campaign, fitted, 0) if campaign and fitted else None
+    if policy and fitted:
+        policy = _under_controls(facts, fitted, policy, status)
+    if answer.receipts:
+        status["revision"] = answer.revision
+        status["changes"] = msgspec.to_builtins(answer.receipts)
+    if answer.caution:
+        status["warnings"].insert(0, answer.caution)
+    if answer.refused:
+        status["refused"] = answer.refused
         serving = "the last good settings still serve" if campaign else "nothing is served"
         status["warnings"].insert(
-            0, f"The latest change was refused, and {serving}: {facts.refusal}"
+            0, f"The latest change was refused, and {serving}: {answer.refused}"
         )
     status["warnings"] += warnings
-    return Edition(policy_document(campaign, fitted, 0) if campaign and fitted else None, status)
+    return Edition(policy, status)
+
+
+def _under_controls(
+    facts: Facts, fitted: Fit, live: dict[str, Any], status: dict[str, Any]
+) -> dict[str, Any]:
+    """The document to serve. The status is made to say why."""
+    controls, held = facts.answer.controls, facts.held
+    status["frozen"] = controls.holds
+    if controls.reset:
+        status["reset_ms"] = controls.reset
+    if not held:
+        return live
+    status["held_version"] = held.version
+    if controls.rollback not in (None, held.version):
+        status["refused"] = f"version {controls.rollback} is not kept"
+        status["warnings"].insert(
+            0,
+            f"The rollback was refused, since {status['refused']}. "
+            f"The policy is frozen at version {held.version}.",
+        )
+    document = held_document(held.document, live)
+    if document is None:
+        status["warnings"].insert(
+            0, f"Version {held.version} has no room for the arms added since, so it does not serve."
+        )
+        return live
+    show_held_shares(status, document, fitted)
+    return document

@@ -22,23 +22,25 @@ JOURNAL_BYTES = 16 << 20
 JOURNAL_ENTRIES = 500
 SNAPSHOT_BYTES_PER_STEP = 8 << 20
 
-_ENTRY = b"j"
 _NUMBER = struct.Struct(">Q")
 
 
 class Journal:
-    def __init__(self, table: Table, partition: int, campaigns: Mapping[str, Campaign]) -> None:
+    def __init__(
+        self, table: Table, partition: int, campaigns: Mapping[str, Campaign], prefix: bytes = b""
+    ) -> None:
         self.others = OTHERS.format(partition)
         self._table = table
+        self._entry = prefix + b"j"
         self._campaigns = campaigns
-        self._snapshots = Snapshots(table, b"s")
+        self._snapshots = Snapshots(table, prefix + b"s")
         self.tallies = {name: self._snapshots.load(name) for name in self._snapshots.heads}
         self._last = max((head.through for head in self._snapshots.heads.values()), default=0)
         self._sizes: dict[int, int] = {}
         self._unsaved: set[str] = set()
         self._to_save: list[str] = []
         self._saving_through = 0
-        for key, block in table.scan(_ENTRY):
+        for key, block in table.scan(self._entry):
             (number,) = _NUMBER.unpack(key)
             self._sizes[number], self._last = len(block), max(self._last, number)
             self._fold(blocks.unpack(block, int).rows, number)
@@ -50,8 +52,12 @@ class Journal:
             assert block
             self._last += 1
             self._sizes[self._last] = len(block)
-            self._table.put(_ENTRY + _NUMBER.pack(self._last), block)
+            self._table.put(self._entry + _NUMBER.pack(self._last), block)
         return self._fold(rows, self._last)
+
+    def forget(self, name: str) -> None:
+        self.tallies[name] = Tallies()
+        self._snapshots.save(name, self.tallies[name].to_bytes(), self._last)
 
     def compact(self) -> None:
         """Saves a few snapshots, and drops the journal once they cover it."""
@@ -66,7 +72,7 @@ class Journal:
             room -= len(data)
         if self._saving_through and not self._to_save:
             for number in [number for number in self._sizes if number <= self._saving_through]:
-                self._table.delete(_ENTRY + _NUMBER.pack(number))
+                self._table.delete(self._entry + _NUMBER.pack(number))
                 del self._sizes[number]
             self._saving_through = 0
 

@@ -9,18 +9,22 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from engine import metrics
 from engine.attribution.tallying import CAMPAIGN_TALLY_SCHEMA
 from engine.campaigns import Campaign
 from engine.learning import Fit, needs_refit
+from engine.operations.answers import Answer
 from engine.stages import blocks
 from engine.stages.accepted import Accepted
-from engine.stages.editions import Facts, edition, refit
+from engine.stages.editions import Facts, Hold, edition, refit
 from engine.stages.journal import Journal
 from engine.stages.loans import Loans
 from engine.stages.messages import Advance, Loan
 from engine.stages.publisher import Edition, Publisher
 from engine.stages.refits import Refits
+from engine.stages.resets import Resets
 from engine.stages.stored import Stored
+from engine.stages.versions import Versions
 from engine.topics import Topics
 from policies.settings import MINUTE_MS, Progress
 from state import columns
@@ -45,7 +49,9 @@ class Learn(Stage):
         self._topics = topics
         self._accepted = accepted
         self._refits = refits
-        self._publisher = Publisher(seat.table, topics)
+        self._versions = Versions(seat.table)
+        self._holds: dict[str, Hold] = {}
+        self._publisher = Publisher(seat.table, topics, self._versions)
         self._loans = Loans(seat.table)
         self._advances = Stored(seat.table, b"progress", dict[int, Progress])
         self._progress = self._least_progress()
@@ -63,6 +69,10 @@ class Learn(Stage):
     def _journal(self) -> Journal:
         """Loaded at the first step, when the campaigns are known."""
         return Journal(self._seat.table, self._seat.partition, self._accepted.campaigns)
+
+    @cached_property
+    def _resets(self) -> Resets:
+        return Resets(self._seat.table, self._seat.partition, self._accepted.campaigns)
 
     def due(self, now_ms: int, at_end: bool, hurry: bool) -> bool:
         if self._publisher.queued or self._revision != self._accepted.revision:
@@ -84,10 +94,12 @@ class Learn(Stage):
 
     def step(self, batch: Batch, out: Outbox) -> None:
         # Only what an earlier step committed: an aborted batch must never steer traffic.
-        self._publisher.send(out)
+        self._publisher.send(out, batch.now_ms)
+        # Before the tallies are taken, so that a reset spares those that came after it.
+        changed = self._obey()
         stale = self._take([value for value in batch.records.values if value])
-        self._harvest()
-        reconfigured = self._reconfigure()
+        self._harvest(batch.now_ms)
+        reconfigured = self._reconfigure(changed)
         stale |= self._aged(0 if batch.hurry else AGEING_MS)
         if batch.hurry and not self._hurried:
             stale |= self._awaited.keys()
@@ -95,13 +107,17 @@ class Learn(Stage):
             self._request(name, batch.hurry or name in reconfigured)
         self._lend(stale | reconfigured, out)
         self._journal.compact()
+        self._resets.journal.compact()
         self._stepped_ms, self._hurried = batch.now_ms, batch.hurry
 
     def _take(self, values: list[bytes]) -> set[str]:
         """Returns the campaigns with news."""
         received = [blocks.unpack(value, Advance | Loan) for value in values]  # type: ignore[arg-type]
         rows = columns.concat([it.rows for it in received if it.rows], CAMPAIGN_TALLY_SCHEMA)
-        changed = self._journal.add(rows) if len(rows) else set()
+        changed = set()
+        if len(rows):
+            changed = self._journal.add(rows)
+            self._resets.add(rows)
         for header, _ in received:
             if isinstance(header, Advance):
                 self._advances.value[header.partition] = header.progress
@@ -124,8 +140,8 @@ class Learn(Stage):
         now = astuple(self._progress)
         return {name for name, then in self._asked_at.items() if max(map(sub, now, then)) > by_ms}
 
-    def _reconfigure(self) -> set[str]:
-        """Republishes at once where the last fit still suits. Returns those that need a new one."""
+    def _obey(self) -> set[str]:
+        """Takes in resets and holds. Returns the campaigns whose records have changed."""
         if self._revision == self._accepted.revision:
             return set()
         revisions = self._accepted.revisions
@@ -133,6 +149,32 @@ class Learn(Stage):
         if self._revision < 0:
             names |= self._journal.tallies.keys() | self._publisher.published.keys()
         self._revision = self._accepted.revision
+        for name in names:
+            reset_ms = self._answer(name).controls.reset
+            if self._resets.obey(name, reset_ms, self._journal.tallies.get(name)):
+                self._fits.pop(name, None)
+                self._harvested[name] = next(self._tickets)  # refits that are out know too much
+                self._awaited.pop(name, None)
+            # What served before a change is what people most often want back.
+            self._versions.keep_newest(name)
+            self._hold(name)
+        return names
+
+    def _hold(self, name: str) -> None:
+        controls, versions = self._answer(name).controls, self._versions
+        if not controls.holds:
+            versions.release(name)
+        elif controls.rollback:
+            versions.hold(name, controls.rollback)
+        if controls.holds and versions.held(name) is None:
+            versions.hold(name, None)
+        if version := versions.held(name):
+            self._holds[name] = Hold(version, versions.document(name, version))
+        else:
+            self._holds.pop(name, None)
+
+    def _reconfigure(self, names: set[str]) -> set[str]:
+        """Republishes at once where the last fit still suits. Returns those that need a new one."""
         unfitted = set()
         for name in sorted(names):
             if fitted := self._suitable_fit(name):
@@ -157,7 +199,7 @@ class Learn(Stage):
 
         self._refits.request((self, name), job, urgent)
 
-    def _harvest(self) -> None:
+    def _harvest(self, now_ms: int) -> None:
         while self._results:
             ticket, facts, outcome = self._results.popleft()
             if isinstance(outcome, Exception):
@@ -170,8 +212,11 @@ class Learn(Stage):
                 del self._awaited[name]
             if facts.campaign and fitted:
                 self._fits[name] = facts.campaign, fitted
+                metrics.observe_delay(now_ms, facts.progress)
+            if name not in self._holds and self._answer(name).controls.holds:
+                self._hold(name)  # it was frozen before it had a version to hold
             now = self._facts(name)
-            if (now.campaign, now.refusal) == (facts.campaign, facts.refusal):
+            if (now.answer, now.held) == (facts.answer, facts.held):
                 self._publisher.reserve(name, result)
             elif fitted := self._suitable_fit(name):
                 # It changed meanwhile, and an arm that was paused must not come back.
@@ -190,9 +235,20 @@ class Learn(Stage):
     def _facts(self, name: str) -> Facts:
         campaign = self._accepted.campaigns.get(name)
         borrowed = self._loans.borrowed.get(campaign.prior_campaign or "") if campaign else None
-        refusal, tallies = self._accepted.refusals.get(name), self._journal.tallies.get(name)
-        overflow = name == self._journal.others
-        return Facts(name, campaign, refusal, tallies, borrowed, self._progress, overflow)
+        return Facts(
+            name,
+            campaign,
+            self._answer(name),
+            self._journal.tallies.get(name),
+            self._resets.journal.tallies.get(name),
+            self._holds.get(name),
+            borrowed,
+            self._progress,
+            overflow=name == self._journal.others,
+        )
+
+    def _answer(self, name: str) -> Answer:
+        return self._accepted.answers.get(name) or Answer()
 
     def _suitable_fit(self, name: str) -> Fit | None:
         campaign, found = self._accepted.campaigns.get(name), self._fits.get(name)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 import orjson
 
+from engine.stages.versions import Versions
 from engine.topics import Topics
 from state.table import Table
 from streams.stage import Outbox
@@ -28,7 +29,8 @@ class _Published(msgspec.Struct):
 
 
 class Publisher:
-    def __init__(self, table: Table, topics: Topics) -> None:
+    def __init__(self, table: Table, topics: Topics, versions: Versions) -> None:
+        self._versions = versions
         self._table = table
         self._topics = topics
         self.published = {
@@ -54,13 +56,18 @@ class Publisher:
         if new_policy:
             self._record(name, _Published(version, last.policy, last.status, pending=True))
 
-    def send(self, out: Outbox) -> None:
+    def send(self, out: Outbox, now_ms: int) -> None:
         for name, (edition, after) in self.queued.items():
             key = name.encode()
             if self.published.get(name, _Published()).pending:
-                policy = edition.policy and edition.policy | {"version": after.version}
-                out.send(self._topics.policies.name, _lane(key), [(key, _json(policy))])
-            out.send(self._topics.status.name, _lane(key), [(key, _json(edition.status))])
+                policy = _json(edition.policy and edition.policy | {"version": after.version})
+                out.send(self._topics.policies.name, _lane(key), [(key, policy)])
+                if policy:
+                    self._versions.note(name, after.version, policy, now_ms)
+                else:
+                    self._versions.forget(name)
+            status = edition.status and edition.status | {"versions": self._versions.listing(name)}
+            out.send(self._topics.status.name, _lane(key), [(key, _json(status))])
             self._record(name, after)
         self.queued = {}
 

@@ -1,21 +1,16 @@
-"""Checks each record of the campaigns topic, and keeps the last good one of each campaign."""
+"""Answers each record of the campaigns topic, and keeps the last good one of each campaign."""
 
 import logging
 
 import msgspec
-import orjson
 
-from engine.campaigns import parse_campaign
-from engine.errors import InputError
-from engine.events.schema import MAX_NAME_BYTES
-from engine.stages.accepted import CAMPAIGN, CURSOR, Answer
+from engine.operations.answers import Answer, answer, campaign_name
+from engine.stages.accepted import CAMPAIGN, CURSOR
 from engine.topics import Topics
 from streams.stage import Batch, Outbox, Seat, Stage
-from streams.topics import MAX_RECORD_BYTES, Record
+from streams.topics import Record
 
 logger = logging.getLogger(__name__)
-
-MAX_REASON_CHARACTERS = 2_000
 
 
 class Registry(Stage):
@@ -28,29 +23,21 @@ class Registry(Stage):
         return not self._announced
 
     def step(self, batch: Batch, out: Outbox) -> None:
-        answers: list[Record] = []
-        for key, value in zip(batch.records.keys, batch.records.values, strict=True):
-            name = (key or b"").decode(errors="backslashreplace")[: MAX_NAME_BYTES + 1]
+        records = batch.records
+        answers: dict[bytes | None, bytes | None] = {}
+        history: list[Record] = []
+        for key, value, offset in zip(records.keys, records.values, records.offsets(), strict=True):
+            name = campaign_name(key)
             place = CAMPAIGN + name.encode()
-            if value is None:
-                self._table.delete(place)
-            else:
-                self._table.put(place, msgspec.json.encode(self._answer(name, place, value)))
-            answers.append((place, self._table.get(place)))
-        answers.append((CURSOR, b"%d" % batch.records.position))
-        out.send(self._topics.accepted.name, 0, answers)
+            last = msgspec.json.decode(self._table.get(place) or b"{}", type=Answer)
+            now = answer(name, last, value, offset, batch.now_ms)
+            if now.refused:
+                logger.warning("refused the campaign %r: %s", name, now.refused)
+            answers[place] = encoded = msgspec.json.encode(now)
+            self._table.put(place, encoded)
+            entry = {"campaign": name, **msgspec.to_builtins(now.receipts[-1])}
+            history.append((b"%s/%d" % (name.encode(), now.answered), msgspec.json.encode(entry)))
+        answers[CURSOR] = b"%d" % records.position
+        out.send(self._topics.accepted.name, 0, answers.items())
+        out.send(self._topics.history.name, 0, history)
         self._announced = True
-
-    def _answer(self, name: str, place: bytes, value: bytes) -> Answer:
-        try:
-            spec = parse_campaign(name, orjson.loads(value)).spec
-            if len(orjson.dumps(spec)) > MAX_RECORD_BYTES - 100_000:
-                raise InputError(f"{name} is too large for a record; give its arms fewer settings")
-            return Answer(spec)
-        except orjson.JSONDecodeError as error:
-            reason = f"the record is not JSON: {error}"
-        except InputError as error:
-            reason = str(error)[:MAX_REASON_CHARACTERS]
-        logger.warning("refused the campaign %r: %s", name, reason)
-        last = msgspec.json.decode(self._table.get(place) or b"{}", type=Answer)
-        return Answer(last.spec, reason)

@@ -1,0 +1,125 @@
+"""The short commands that each make one change to a campaign."""
+
+import os
+import time
+from typing import TYPE_CHECKING, Any
+
+import click
+import orjson
+
+from engine.backend import Backend
+from engine.cli.backend import backend_flags
+from engine.cli.changing import Note, change_command, note_flags, submit
+from engine.errors import InputError
+from streams.log import latest
+
+if TYPE_CHECKING:
+    from engine.operations.edits import Edit
+
+
+@change_command
+@click.argument("arms", nargs=-1)
+def pause(arms: tuple[str, ...]) -> "Edit":
+    """Stop serving these arms, or with none the whole campaign. Counting goes on."""
+    from engine.operations import edits
+
+    return edits.set_paused(arms, True)
+
+
+@change_command
+@click.argument("arms", nargs=-1)
+def resume(arms: tuple[str, ...]) -> "Edit":
+    """Serve these arms again, or with none lift the campaign's own pause."""
+    from engine.operations import edits
+
+    return edits.set_paused(arms, False)
+
+
+@change_command
+@click.argument("arms", nargs=-1, required=True)
+@click.option("--paused", is_flag=True, help="Add them paused.")
+def add_arm(arms: tuple[str, ...], paused: bool) -> "Edit":
+    """Add arms. One that is there already is left as it is."""
+    from engine.operations import edits
+
+    return edits.add_arms(arms, paused)
+
+
+@change_command
+@click.argument("arms", nargs=-1, required=True)
+def remove_arm(arms: tuple[str, ...]) -> "Edit":
+    """Remove arms. Their counts are kept, and come back if they are added again."""
+    from engine.operations import edits
+
+    return edits.remove_arms(arms)
+
+
+@change_command
+@click.argument("name")
+@click.argument("parameters", nargs=-1)
+def set_policy(name: str, parameters: tuple[str, ...]) -> "Edit":
+    """Change the policy, keeping all that was learned.
+
+    \b
+    banditstream set-policy spring epsilon_greedy epsilon=0.1
+    banditstream set-policy spring fixed weights.red=3 weights.blue=1
+    """
+    from engine.operations import edits
+
+    policy: dict[str, Any] = {"name": name}
+    for parameter in parameters:
+        place, equals, value = parameter.rpartition("=")
+        key, dot, arm = place.partition(".")
+        if not equals or (key in policy and not (dot and isinstance(policy[key], dict))):
+            raise InputError(f"the parameter {parameter!r} is not KEY=VALUE, or is repeated")
+        policy[key] = policy.get(key, {}) | {arm: value} if dot else value
+    return edits.set_policy(policy)
+
+
+@change_command
+def freeze() -> "Edit":
+    """Keep serving the current weights. Counting and learning go on, and pauses still apply."""
+    from engine.operations import edits
+
+    return edits.freeze()
+
+
+@change_command
+def unfreeze() -> "Edit":
+    """End a freeze or a rollback, and serve what has been learned."""
+    from engine.operations import edits
+
+    return edits.unfreeze()
+
+
+@change_command
+def reset() -> "Edit":
+    """Learn afresh from here on. Lifetime counts are kept. This cannot be undone."""
+    from engine.operations import edits
+
+    return edits.reset(time.time_ns() // 1_000_000)
+
+
+@change_command
+def delete() -> "Edit":
+    """Withdraw the campaign's policy and settings. Its counts are kept."""
+    from engine.operations import edits
+
+    return edits.delete
+
+
+@click.command()
+@click.argument("campaign")
+@click.argument("version", type=click.IntRange(min=1))
+@note_flags
+@backend_flags
+def rollback(campaign: str, version: int, note: Note, backend: Backend) -> None:
+    """Serve an earlier version's weights, under a new version, until `unfreeze`.
+
+    `banditstream history CAMPAIGN` lists the versions that are kept. Pauses still apply.
+    """
+    from engine.operations import edits
+
+    with backend.open() as log:
+        status = orjson.loads(latest(log, backend.topics.status).get(os.fsencode(campaign), b"{}"))
+    submit(backend, campaign, edits.roll_back(version, status), note)

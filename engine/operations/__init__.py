@@ -1,0 +1,1 @@
+"""What operators do, each as a record on the campaigns topic."""
