@@ -2,6 +2,8 @@
 
 import asyncio
 import gc
+import logging
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -21,9 +23,15 @@ from engine.topics import Topics
 from state.lock import try_lock
 from streams.embedded.log import EmbeddedLog
 from streams.embedded.worker import EmbeddedWorker
+from streams.errors import UnreachableError
 from streams.log import shared_secret
 from streams.stage import Seat, Stage, StageSpec, Topology
 from streams.topics import Topic
+
+logger = logging.getLogger(__name__)
+
+# A worker that starts while its brokers are away waits this long; a wrong address still stops it.
+CONNECT_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -93,15 +101,23 @@ def _run_on_kafka(
     stopped: Callable[[], bool],
     report: Callable[[int, int], None],
 ) -> bool:
-    from streams.kafka.log import KafkaLog
     from streams.kafka.site import Site
     from streams.kafka.worker import KafkaWorker
 
+    assert backend.kafka
     topics = backend.topics
-    with backend.open(create=True) as log:
-        assert backend.kafka and isinstance(log, KafkaLog)
-        tombstone_ms = log.check_compaction(topics.all())
-        partitions, secret = log.partitions(topics.all()), shared_secret(log, topics.secret)
+    give_up = time.monotonic() + (0 if until_idle else CONNECT_SECONDS)
+    while True:
+        try:
+            partitions, tombstone_ms, secret = _prepare_kafka(backend)
+            break
+        except UnreachableError as error:
+            if time.monotonic() >= give_up:
+                raise
+            logger.warning("%s Trying again.", error)
+        time.sleep(1)
+        if stopped():
+            return False
     with _free_folder(backend.data / _installation(secret)) as folder:
         site = Site(
             backend.kafka,
@@ -115,6 +131,16 @@ def _run_on_kafka(
             settings.accept_data_loss,
         )
         return asyncio.run(KafkaWorker(site).run(stopped, until_idle, report))
+
+
+def _prepare_kafka(backend: Backend) -> tuple[dict[str, int], dict[str, int], bytes]:
+    from streams.kafka.log import KafkaLog
+
+    topics = backend.topics
+    with backend.open(create=True) as log:
+        assert isinstance(log, KafkaLog)
+        tombstone_ms = log.check_compaction(topics.all())
+        return log.partitions(topics.all()), tombstone_ms, shared_secret(log, topics.secret)
 
 
 def _installation(secret: bytes) -> str:

@@ -102,6 +102,10 @@ class Table:
                 self._deletes = 0
                 self._db.flush(wait=False)
 
+    def size_bytes(self) -> int:
+        parts = ("rocksdb.total-sst-files-size", "rocksdb.cur-size-all-mem-tables")
+        return sum(self._db.property_int_value(name) or 0 for name in parts)
+
     def interrupt(self) -> None:
         """Makes reads fail, which ends a restore that runs on another thread."""
         self._interrupted = True

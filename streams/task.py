@@ -15,7 +15,7 @@ import msgspec
 
 from state.errors import StateError, refuse_newer
 from state.table import DamagedTableError, Table
-from streams import metrics
+from streams import gauges, metrics
 from streams.errors import StreamError
 from streams.stage import Batch, Outbox, Seat, Stage, StageSpec
 from streams.topics import Chunk
@@ -56,6 +56,7 @@ class Task:
         self._opened_ms = 0
         self._checkpoint_seen = self._had_state = False
         self._records = 0
+        gauges.READY.labels(spec.source.name, partition).set(0)
         path = folder / self.name
         try:
             self.table = Table.fresh(path) if fresh else Table(path)
@@ -103,6 +104,7 @@ class Task:
             raise self.changelog_lost("has no state for a partition that was worked on before")
         self._partitions = partitions
         self.stage = self.spec.build(Seat(self.partition, self.table, partitions, secret))
+        gauges.READY.labels(self.spec.source.name, self.partition).set(1)
         seconds = time.monotonic() - self._opened
         metrics.RESTORE_SECONDS.labels(self.spec.source.name).observe(seconds)
         logger.debug("%s: ready at offset %s in %.2f s", self.name, self.position, seconds)
@@ -124,6 +126,7 @@ class Task:
         self.table.commit()
         self.position = self._stepped_to
         topic = self.spec.source.name
+        gauges.STATE_BYTES.labels(topic, self.partition).set(self.table.size_bytes())
         metrics.RECORDS.labels(topic).inc(self._records)
         metrics.COMMIT_SECONDS.labels(topic).observe(time.monotonic() - self._stepped)
 

@@ -10,7 +10,7 @@ from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.errors import KafkaError
 from aiokafka.partitioner import DefaultPartitioner
 
-from streams.errors import StreamError
+from streams.errors import StreamError, UnreachableError
 from streams.kafka import internals, reader, writer
 from streams.kafka.admin import Admin
 from streams.kafka.connection import Connection
@@ -25,7 +25,8 @@ APPEND_SECONDS = 120
 
 def explain(connection: Connection, error: BaseException) -> StreamError:
     cause = str(error) or "no answer in time"
-    return StreamError(
+    passing = isinstance(error, TimeoutError) or getattr(error, "retriable", False)
+    return (UnreachableError if passing else StreamError)(
         f"Kafka at {connection.bootstrap}: {cause}. "
         "Check the address, the security flags and the user's rights."
     )
@@ -39,7 +40,11 @@ class KafkaLog:
         self._stack = AsyncExitStack()
         self._producer: AIOKafkaProducer | None = None
         self._turn = 0
-        self._admin = self._run(self._stack.enter_async_context(Admin.connect(connection)))
+        try:
+            self._admin = self._run(self._stack.enter_async_context(Admin.connect(connection)))
+        except StreamError:
+            self._runner.close()
+            raise
 
     def create(self, topics: Sequence[Topic]) -> None:
         self._run(self._admin.create(topics))

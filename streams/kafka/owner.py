@@ -12,7 +12,7 @@ from contextlib import AsyncExitStack, aclosing
 from aiokafka import TopicPartition
 
 from state.table import DamagedTableError
-from streams import metrics
+from streams import gauges, metrics
 from streams.errors import StreamError
 from streams.kafka import reader
 from streams.kafka.admin import Admin
@@ -81,8 +81,15 @@ class Owner:
         return self._committing
 
     async def run(self) -> None:
+        try:
+            await self._live_again_and_again()
+        finally:
+            gauges.forget(*self.source, metrics.LAG)
+
+    async def _live_again_and_again(self) -> None:
         damaged = False
         while not self._leaving:
+            gauges.READY.labels(*self.source).set(0)
             try:
                 async with AsyncExitStack() as stack:
                     await self._live(stack, discard=damaged)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import faust
 from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.errors import KafkaConnectionError
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, Message
 
@@ -53,6 +54,14 @@ class _Thread(faust_internals.ConsumerThread):
             request_timeout_ms=site.session_ms + 15_000,
             metadata_max_age_ms=site.session_ms,  # how soon added partitions are noticed
         )
+
+    async def on_start(self) -> None:
+        while not self.app.should_stop:
+            try:
+                return await super().on_start()
+            except KafkaConnectionError:
+                await internals.stop_consumer(self.client)
+                await asyncio.sleep(POLL_SECONDS)
 
     def interrupt(self) -> None:
         if self._interrupt and not self._interrupt.done():

@@ -1,0 +1,46 @@
+import random
+import subprocess
+
+import pytest
+
+from banditstream import Client
+from tests.support import producers
+from tests.support.cli import COMMAND, wait_for
+
+RATES = {
+    "phone": {"red": 0.10, "blue": 0.04, "green": 0.04},
+    "tablet": {"red": 0.04, "blue": 0.10, "green": 0.04},
+    "desktop": {"red": 0.04, "blue": 0.04, "green": 0.10},
+}
+
+
+@pytest.mark.kafka
+def test_traffic_moves_to_the_best_arm_of_each_context(kafka_engine, kafka, prefix):
+    engine, dice = kafka_engine, random.Random(5)
+    engine.apply(spring={"arms": ["red", "blue", "green"], "context": {"device": "category"}})
+    producer = producers.producer(kafka.address)
+    with engine.running("--linger", "100ms"), Client.from_kafka(kafka.address, prefix) as client:
+        wait_for(lambda: client.campaigns)
+        for round_ in range(8):
+            devices = [*RATES] * 500
+            choices = [
+                client.choose("spring", id=f"{round_}-{n}", context={"device": device})
+                for n, device in enumerate(devices)
+            ]
+            shown = [choice.impression() for choice in choices]
+            clicked = [
+                it for it in shown if dice.random() < RATES[it["context"]["device"]][it["arm"]]
+            ]
+            producers.produce(producer, f"{prefix}.impressions", shown)
+            producers.produce(producer, f"{prefix}.clicks", clicked)
+            wait_for(lambda: client.choose("spring", id="x").version > choices[-1].version)  # noqa: B023
+    for device, rates in RATES.items():
+        served = [it["arm"] for it in shown if it["context"]["device"] == device]
+        assert served.count(max(rates, key=rates.get)) > 0.85 * len(served)
+
+
+def test_the_demo_beats_an_even_split_and_leaves_nothing_behind(tmp_path):
+    result = subprocess.run([COMMAND, "demo"], cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert int(result.stdout.split("a gain of ")[1].split("%")[0]) > 20
+    assert not list(tmp_path.iterdir())
