@@ -1,0 +1,1 @@
+"""Evaluation: its speed beside the Open Bandit Pipeline, and its error rates."""

@@ -1,0 +1,1 @@
+"""Reads logs and targets for offline evaluation. Start at `sources`."""

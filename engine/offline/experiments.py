@@ -1,0 +1,175 @@
+"""The statistics of experiments, on dataframes. Users import them from `banditstream.analysis`.
+
+Each takes a frame with `arm` and `reward`, and uses `propensity`, `user`, `maturity`, `candidates`
+and `open` where they are there. `columns` maps these to other names. `by="group"` compares groups.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from engine.errors import InputError
+from engine.offline.fields import Fields, only_rows
+from engine.offline.frames import FrameTable
+from engine.offline.logs import read_propensities
+from engine.offline.outcomes import Outcomes as Rewards
+from evaluation.batch import Batch
+from evaluation.experiments.best import Standing, standings
+from evaluation.experiments.difference import Difference, Sample, welch
+from evaluation.experiments.lift import TYPICAL_LIFT, Lift, lifts
+from evaluation.experiments.mismatch import DEFAULT_ALPHA, Mismatch, Traffic, sample_ratio_mismatch
+from evaluation.experiments.outcomes import Outcomes
+from policies.arrays import Ints
+from policies.settings import Goal
+
+if TYPE_CHECKING:
+    from evaluation.experiments.uplift import Uplift
+
+Columns = Mapping[str, str] | None
+
+
+def differences(
+    frame: Any,
+    control: str,
+    *,
+    by: str = "arm",
+    columns: Columns = None,
+    goal: Goal = "clicks",
+    level: float = 0.95,
+) -> dict[str, Difference]:
+    """Welch's test against `control`: for one look at independent rows, with fixed shares."""
+    batch = _read(frame, by, columns, goal)
+    shown, names = batch.labels("arm")
+    samples = {name: Sample.of(batch["reward"][shown == at]) for at, name in enumerate(names)}
+    if (base := samples.pop(str(control), None)) is None:
+        raise InputError(f"the control {control!r} is not among {names[:20]}")
+    return {name: welch(sample, base, level) for name, sample in samples.items()}
+
+
+def lift(
+    frame: Any,
+    control: str,
+    *,
+    by: str = "arm",
+    columns: Columns = None,
+    goal: Goal = "clicks",
+    level: float = 0.95,
+    typical_lift: float = TYPICAL_LIFT,
+) -> dict[str, Lift]:
+    """Lift over `control`, with intervals that all hold however often you look."""
+    return lifts(_outcomes(_read(frame, by, columns, goal)), str(control), level, typical_lift)
+
+
+def best(
+    frame: Any, *, by: str = "arm", columns: Columns = None, goal: Goal = "clicks", seed: int = 0
+) -> dict[str, Standing]:
+    """Each arm's chance of being the best, and its expected loss."""
+    return standings(_outcomes(_read(frame, by, columns, goal)), seed)
+
+
+def mismatch(
+    frame: Any,
+    shares: Mapping[str, float] | None = None,
+    *,
+    by: str = "arm",
+    columns: Columns = None,
+    alpha: float = DEFAULT_ALPHA,
+) -> Mismatch:
+    """Whether traffic follows the rows' propensities, or else the planned `shares`.
+
+    With `shares` and a `user` column, it counts users, since those are what was assigned.
+    """
+    batch = _read(frame, by, columns, None)
+    if shares is None:
+        if "propensity" not in batch:
+            raise InputError("give the planned shares, or a column of propensities")
+        offered = (arm for offer in batch.offers()[1] for arm in offer or ())
+        names = sorted({*batch.labels("arm")[1], *offered})
+        eligible = batch.eligible(names)
+        traffic = Traffic.of(names, batch.arm_indexes(names), batch["propensity"], eligible)
+        return sample_ratio_mismatch(traffic, alpha)
+    names, planned = list(map(str, shares)), np.array(list(shares.values()), float)
+    if (
+        set(batch.labels("arm")[1]) - set(names)
+        or planned.min() <= 0
+        or abs(planned.sum() - 1) > 1e-6
+    ):
+        raise InputError(f"shares must be above 0, add up to 1, and name every {by} in the frame")
+    units = batch.with_column("user", _users(batch)).distinct(["user", "arm"])[0]
+    shown = units.arm_indexes(names)
+    return sample_ratio_mismatch(Traffic.of(names, shown, planned[shown]), alpha)
+
+
+def uplift(
+    frame: Any,
+    arm: str,
+    control: str,
+    context: Sequence[str],
+    *,
+    by: str = "arm",
+    columns: Columns = None,
+    goal: Goal = "clicks",
+    level: float = 0.95,
+    seed: int = 0,
+) -> "Uplift":
+    """Which contexts gain from `arm` over `control`, judged on a held-out half of the rows."""
+    from evaluation.experiments import uplift as module  # scikit-learn is slow to import
+
+    batch = _read(frame, by, columns, goal, [context] if isinstance(context, str) else context)
+    return module.uplift(batch, str(arm), str(control), _users(batch), level, seed)
+
+
+def _outcomes(batch: Batch) -> Outcomes:
+    names = sorted(batch.labels("arm")[1])
+    chances, maturity = batch.get("propensity"), batch.get("maturity")
+    shown = batch.arm_indexes(names)
+    return Outcomes.of(names, shown, batch["reward"], chances, _users(batch), maturity)
+
+
+def _users(batch: Batch) -> Ints:
+    """A row with no user is a person of its own."""
+    codes, names = batch.labels("user")
+    known = np.array([bool(name) for name in names])[codes]
+    return np.where(known, codes, len(names) + np.arange(len(batch)))
+
+
+def _read(
+    frame: Any, by: str, columns: Columns, goal: Goal | None, context: Sequence[str] = ()
+) -> Batch:
+    """What is compared becomes `arm`. With no goal, rewards are not read."""
+    if by not in ("arm", "group"):
+        raise InputError(f"by is {by!r}; use arm or group, and name its column in columns")
+    fields = Fields(FrameTable(frame), columns or {})
+    fields.require(by)
+    for name in context:
+        fields.require_context(name)
+    rewards = Rewards(fields, goal, None, None) if goal else None
+    waits = rewards is not None and rewards.can_be_open and "maturity" not in fields
+    if rewards and waits:
+        rewards.find_cutoff(fields.batches(rewards.window_fields))
+    batches = []
+    for rows in fields.batches(fields.columns):
+        if "slice" in fields:
+            rows = only_rows(rows, ~fields.equals(rows, "slice", "fallback"))
+        if rewards and waits:
+            rows = only_rows(rows, ~rewards.still_open(rows))
+        if not len(rows.lines):
+            continue
+        read = {"arm": fields.names(rows, by)} | fields.context(rows, context)
+        read |= rewards.columns(rows, timed=False) if rewards else {}
+        read |= {it: fields.text(rows, it) for it in ("user", "campaign") if it in fields}
+        if by == "arm" and "propensity" in fields:
+            read["propensity"] = read_propensities(fields, rows)
+        if by == "arm" and "candidates" in fields:
+            read["candidates"] = fields.candidates(rows)
+        if "maturity" in fields:
+            read["maturity"] = shares = fields.numbers(rows, "maturity")
+            fields.check(rows, "maturity", (shares < 0) | (shares > 1), "use a share from 0 to 1")
+        batches.append(Batch.of(read))
+    if not batches:
+        raise InputError("the dataframe has no rows whose windows have closed")
+    batch = Batch.joined(batches)
+    if len(campaigns := batch.labels("campaign")[1]) > 1:
+        raise InputError(f"the dataframe has the campaigns {campaigns[:20]}; keep the rows of one")
+    return batch

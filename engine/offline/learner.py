@@ -1,0 +1,77 @@
+"""A campaign as a learner to replay: the real tallies, fit, document and client."""
+
+from dataclasses import replace
+
+import numpy as np
+import orjson
+import pyarrow as pa
+
+from engine.campaigns import Campaign
+from engine.events.cells import cells_for
+from engine.learning import Progress, fit, policy_document
+from evaluation.batch import CONTEXT, Batch
+from evaluation.errors import Unanswerable
+from evaluation.offline.targets import DocumentTarget
+from policies.arrays import Floats, Ints
+from policies.settings import MINUTE_MS
+from policies.tallies import TALLY_SCHEMA, Tallies
+
+
+class CampaignLearner:
+    """It starts with no data, and keeps what it learns: make a new one for each evaluation."""
+
+    def __init__(self, campaign: Campaign) -> None:
+        self._settings, self._tallies = campaign, Tallies()
+        self._policy = self._fitted(Progress())
+        self.campaign = campaign.name
+        self.named_goal = campaign.goal if campaign.goal_named else None
+        self.arms, self.scheduled = self._policy.arms, self._policy.scheduled
+        self.fields = sorted({*self._policy.fields, *(it.name for it in campaign.context)})
+
+    def probabilities(self, batch: Batch) -> Floats:
+        return self._policy.probabilities(batch)
+
+    def learn(self, before: Batch, after: Batch, now_ms: int) -> None:
+        if "click_ts" not in after:
+            # With no clicks in the log, every conversion looks like a view-through.
+            windows = self._settings.windows
+            windows = replace(windows, view_ms=windows.conversion_ms)
+            self._settings = replace(self._settings, windows=windows)
+        for batch, sign in [(before, -1), (after, 1)]:
+            if len(batch):
+                self._tallies = self._tallies.add(self._rows(batch, sign), now_ms, self.arms)
+        self._policy = self._fitted(Progress(now_ms, now_ms, now_ms))
+
+    def _fitted(self, progress: Progress) -> DocumentTarget:
+        fitted = fit(self._settings, self._tallies, progress)
+        return DocumentTarget(policy_document(self._settings, fitted, 1))
+
+    def _rows(self, batch: Batch, sign: int) -> pa.Table:
+        declared, size = self._settings.context, len(batch)
+        examples, like = batch.distinct([CONTEXT + it.name for it in declared])
+        keys = examples.keys([CONTEXT + it.name for it in declared])
+        cells = [cells_for(declared)[tuple(map(orjson.dumps, key))] for key in keys]
+        texts = (batch["arm"], pa.array(cells).take(like), ["policy"] * size, [""] * size)
+        labels = [pa.array(it, pa.string()).dictionary_encode() for it in texts]
+        cohorts = batch["ts"] // MINUTE_MS * MINUTE_MS
+        columns = [*labels, cohorts, *self._outcomes(batch), np.full(size, sign)]
+        return pa.table(columns, schema=TALLY_SCHEMA)
+
+    def _outcomes(self, batch: Batch) -> tuple[Ints, Ints, Ints]:
+        """The delays of click and conversion, and the value, as this campaign would count them."""
+        windows, goal, never = self._settings.windows, self._settings.goal, np.full(len(batch), -1)
+
+        def delays(column: str, window_ms: Ints | int) -> Ints:
+            waited = batch[column] - batch["ts"]
+            return np.where(waited <= window_ms, waited, -1).astype(np.int64)
+
+        own = "click_ts" in batch
+        if not own and goal != "value" and not np.isin(batch["reward"], (0, 1)).all():
+            raise Unanswerable(f"its goal is {goal}, but rewards are not 0 or 1; use goal: value")
+        if not own and goal == "clicks":
+            return delays("reward_ts", windows.impression_ms), never, 0 * never
+        clicks = delays("click_ts", windows.impression_ms) if own else never
+        window_ms = np.where(clicks >= 0, windows.conversion_ms, windows.view_ms)
+        conversions = delays("conversion_ts" if own else "reward_ts", window_ms)
+        values = batch["value" if own else "reward"] * (conversions >= 0)
+        return clicks, conversions, np.rint(values * 1e6).astype(np.int64)

@@ -1,0 +1,1 @@
+"""The statistics of controlled experiments. Each works on sums that can be merged."""

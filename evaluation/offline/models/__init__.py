@@ -1,0 +1,1 @@
+"""Models of the reward and of the propensity, fitted to a log."""
