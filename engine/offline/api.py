@@ -65,7 +65,7 @@ def _targets(given: Any, name: str, campaign: str | None) -> Mapping[str, Target
         from engine.offline.learner import CampaignLearner
 
         specs = given["campaigns"]
-        names = [campaign] if campaign in specs else specs
+        names = [campaign] if campaign and campaign in specs else specs
         return {it: CampaignLearner(parse_campaign(it, specs[it])) for it in names}
     if isinstance(given, Mapping) and isinstance(given.get("arms"), list):
         try:

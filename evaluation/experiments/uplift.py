@@ -52,7 +52,7 @@ def uplift(
     if not batch.context_columns:
         raise Unanswerable("uplift needs at least one context field")
     users = np.arange(len(batch)) if users is None else users
-    comparable = batch.eligible([arm, control]).all(1)
+    comparable = np.flatnonzero(batch.eligible([arm, control]).all(1))
     batch, users = batch.take(comparable), users[comparable]
     sides = [batch["arm"] == name for name in (arm, control)]
     if arm == control or min(it.sum() for it in sides) < MIN_ROWS:

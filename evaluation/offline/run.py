@@ -13,6 +13,7 @@ from evaluation.offline.account import Account
 from evaluation.offline.estimators import Rows, Source
 from evaluation.offline.models.propensities import fit_propensities
 from evaluation.offline.models.rewards import fit_rewards
+from evaluation.offline.names import name_notes
 from evaluation.offline.options import Options
 from evaluation.offline.replay import Replay, in_time_order
 from evaluation.offline.results import Evaluation, TargetResult
@@ -111,7 +112,7 @@ class _Run:
             weights=chances[like, scored.shown],
             predicted=scored.predictions[like, scored.shown],
             expected=(chances * scored.predictions).sum(1)[like],
-            idle=1.0 * ~chances.any(1)[like],
+            idle=1.0 * (chances.sum(1) == 0)[like],
             clip=options.clip or math.sqrt(total),
             shrinkage=options.shrinkage or options.clip or total,
             balanced=self.propensities.balanced
@@ -135,6 +136,7 @@ class _Run:
     def result(self) -> Evaluation:
         found, level = self.survey, self.options.level
         notes = [self.trust.note] if self.trust.note else []
+        notes += name_notes(found, self.targets)
         if found.dropped:
             notes.append(f"Too many values to count by: {', '.join(found.dropped)}.")
         results = []

@@ -152,3 +152,16 @@ def test_a_log_that_cannot_answer_says_so(log, target, reason):
     found = analysis.evaluate({"reward": REWARDS} | log, target)
     assert reason in found.targets[0].lead.reason
     assert all(it.unreliable for it in found.estimates.values())
+
+
+def test_arms_that_are_misspelled_or_never_offered_are_pointed_out():
+    notes = analysis.evaluate(Shop().log(1000, 8), {"a": 0.5, "B": 0.5}).notes
+    assert "'B' and 'b' count as different arms; is one misspelled?" in notes
+    assert "target is judged without 'B', which no row has among its candidates." in notes
+
+
+def test_a_target_earns_nothing_where_it_has_no_eligible_arm():
+    offers = [["a"]] * 500 + [["b"]] * 1500
+    log = {"arm": [it[0] for it in offers], "candidates": offers, "reward": [1] * 2000}
+    estimates = analysis.evaluate(log | {"propensity": [1] * 2000}, {"a": 1}).estimates
+    assert [it.value for it in estimates.values()] == pytest.approx([0.25] * len(estimates))
