@@ -17,6 +17,7 @@ SUMMARIES = {
     "apply": "Check campaigns and put them into effect.",
     "send": "Put the rows of files on an event topic.",
     "run": "Run a worker.",
+    "serve": "Serve policies, take events and show the dashboard, over HTTP.",
     "status": "Show counts, rates, probabilities, lag and warnings.",
     "policy": "Print the current policy documents.",
     "simulate": "Run campaigns against a described world, and show regret.",

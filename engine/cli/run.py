@@ -10,6 +10,7 @@ import click
 from engine.backend import Backend
 from engine.cli.backend import backend_flags
 from engine.cli.flags import Duration, flag
+from engine.cli.logs import log_flags
 
 
 @click.command()
@@ -22,7 +23,7 @@ from engine.cli.flags import Duration, flag
     "--metrics-port",
     type=click.IntRange(1, 65535),
     metavar="PORT",
-    help="Serve Prometheus metrics.",
+    help="Serve /metrics, /healthz and /readyz.",
 )
 @flag("--metrics-host", default="127.0.0.1", help="The address to serve them on.")
 @flag("--linger", type=Duration(), default="400ms", help="How long a stage gathers a batch.")
@@ -54,12 +55,7 @@ from engine.cli.flags import Duration, flag
     help="How long Kafka waits for a silent worker before others take its partitions.",
 )
 @flag("--accept-data-loss", is_flag=True, help="Go on past input that was deleted unread.")
-@flag(
-    "--log-level",
-    type=click.Choice(["debug", "info", "warning", "error"]),
-    default="info",
-    help="debug includes the Kafka libraries' messages.",
-)
+@log_flags
 @backend_flags
 def command(
     until_idle: bool,
@@ -72,7 +68,6 @@ def command(
     min_stay: int,
     session_timeout: int,
     accept_data_loss: bool,
-    log_level: str,
     backend: Backend,
 ) -> None:
     """Run a worker: attribute events, learn from them and publish policies.
@@ -83,17 +78,15 @@ def command(
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
-    _set_up_logging(log_level)
 
-    from prometheus_client import start_http_server
     from rich.console import Console
     from rich.progress import Progress
 
     from engine.attribution.clock import Patience
+    from engine.observability.probes import serve_probes
     from engine.worker import WorkerSettings, run_worker
 
-    if metrics_port:
-        start_http_server(metrics_port, metrics_host)
+    stopped = serve_probes(metrics_host, metrics_port, stop.is_set) if metrics_port else stop.is_set
     patience = Patience(partition_idle, topic_idle, min_stay)
     settings = WorkerSettings(patience, linger, refit_share, session_timeout, accept_data_loss)
     quiet = not (until_idle and sys.stderr.isatty())
@@ -105,19 +98,10 @@ def command(
             backend,
             settings,
             until_idle=until_idle,
-            stopped=stop.is_set,
+            stopped=stopped,
             report=lambda done, total: bar.update(task, completed=done, total=total),
         )
     if idle:
         click.echo("Up to date. `banditstream status` shows the counts.", err=True)
     elif until_idle:
         raise click.ClickException("stopped before the input was finished; run again to go on")
-
-
-def _set_up_logging(level: str) -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.ERROR)
-    for name in ("engine", "state", "streams"):
-        logging.getLogger(name).setLevel(level.upper())
-    # These log each retry as an error. At their own debug level they would log events too.
-    for name in ("aiokafka", "asyncio", "faust", "mode"):
-        logging.getLogger(name).setLevel(logging.INFO if level == "debug" else logging.CRITICAL)

@@ -1,0 +1,1 @@
+"""The HTTP gateway: policies out, events in, and the dashboard."""

@@ -1,0 +1,1 @@
+"""How a process shows its state: logs, metrics and health checks."""
