@@ -23,6 +23,7 @@ feedback = {
     "reward": log["reward"].to_numpy(),
     "pscore": log["propensity"].to_numpy(),
     "position": None,
+    "context": np.zeros((rows, 1)),
 }
 # Views rather than copies, and means by arm rather than a fitted model: obp at its cheapest.
 means = log.groupby("arm")["reward"].mean().to_numpy()
