@@ -31,9 +31,9 @@ class Ages:
     """For each slot: the index of its kind, and its bounds, cut at the window and horizon."""
     outcomes: Floats
     """Slots × arms."""
-    period_outcomes: Floats
     impressions: Floats
     """Cohorts × arms."""
+    cohort_outcomes: Floats
     reached: Floats
     """Cohorts × slots: the share of the slot's outcomes that the cohort has had time to show."""
     cohort_periods: Floats
@@ -41,7 +41,8 @@ class Ages:
 
 
 def measure_ages(evidence: Evidence, settings: ModelSettings, progress: Progress) -> Ages:
-    starts, impressions, first_ms, last_ms = _cohorts(evidence, progress)
+    kinds = outcome_kinds(settings.goal)
+    starts, impressions, cohort_outcomes, first_ms, last_ms = _cohorts(evidence, kinds, progress)
     feed_ms = _feed_progress(settings, progress, impressions.sum(1), first_ms)
     oldest, youngest = feed_ms - first_ms, feed_ms - last_ms
     if len(starts) and last_ms.max() - first_ms.min() <= 2 * MINUTE_MS:
@@ -53,7 +54,6 @@ def measure_ages(evidence: Evidence, settings: ModelSettings, progress: Progress
         CLICK_CONVERSIONS: settings.windows.conversion_ms,
         VIEW_CONVERSIONS: settings.windows.view_ms,
     }
-    kinds = outcome_kinds(settings.goal)
     window_ms = max(windows[kind] for kind in kinds)
     known_ms = settings.prior.delay[-1][0] if settings.prior.delay else 0
     horizon_ms = int(min(window_ms, max(oldest.max(initial=0), known_ms)))
@@ -82,15 +82,17 @@ def measure_ages(evidence: Evidence, settings: ModelSettings, progress: Progress
         lows_ms=lows[live],
         highs_ms=highs[live],
         outcomes=np.maximum(outcomes.reshape(len(live), evidence.arms)[live], 0),
-        period_outcomes=np.maximum(sum_by(delays[Axis.TIME][rows], counts[:, 0], len(periods)), 0),
         impressions=impressions,
+        cohort_outcomes=cohort_outcomes,
         reached=_share_reached(youngest[:, None], oldest[:, None], begins[live], ends[live]),
         cohort_periods=1.0 * (periods[:, None] == bucket_of(starts, evidence.period_starts)),
     )
 
 
-def _cohorts(evidence: Evidence, progress: Progress) -> tuple[Ints, Floats, Floats, Floats]:
-    """The cohorts with traffic: their starts, impressions by arm, and first and last times."""
+def _cohorts(
+    evidence: Evidence, kinds: tuple[int, ...], progress: Progress
+) -> tuple[Ints, Floats, Floats, Floats, Floats]:
+    """The cohorts with traffic: starts, impressions by arm, outcomes, first and last times."""
     ledger, starts = evidence.summary.cohorts, cohort_starts(evidence.summary.now_ms)
     arm = evidence.arm_of[ledger[Axis.ARM]]
     cohort, counts, arm = ledger[Axis.TIME][arm >= 0], ledger.counts[arm >= 0], arm[arm >= 0]
@@ -104,7 +106,8 @@ def _cohorts(evidence: Evidence, progress: Progress) -> tuple[Ints, Floats, Floa
     half = np.maximum(np.minimum(mean - starts[used], ends[used] - mean), 0)
     first = mean - half
     last = np.maximum(np.minimum(mean + half, progress.impressions_ms or np.inf), first)
-    return starts[used], impressions[used], first, last
+    outcomes = np.maximum(sum_by(cohort, counts[:, kinds].sum(1), len(starts)), 0)
+    return starts[used], impressions[used], outcomes[used], first, last
 
 
 def _feed_progress(

@@ -41,7 +41,7 @@ class Beliefs:
 
     def draws(self, budget: int) -> int:
         """The draws for each context, out of a budget of scores for all contexts and arms."""
-        return int(np.clip(budget // self.model.trials.size, 64, 4096))
+        return int(np.clip(budget // self.model.trials.size, 64, 2048))
 
 
 @dataclass(frozen=True)

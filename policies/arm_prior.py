@@ -22,12 +22,14 @@ class ArmPrior:
     """Arms × arms: the covariance that comes from the level and the slopes."""
     own: Floats
     """For each arm, the variance of its deviation."""
-    spread: float = _USUAL_VARIANCE
+    spread: float
+    usual: float
 
     @classmethod
-    def around(cls, rate: float, log_error: float, arms: int) -> "ArmPrior":
+    def around(cls, rate: float, log_error: float, arms: int, wider_by: float) -> "ArmPrior":
+        usual = _USUAL_VARIANCE + wider_by**2
         level = np.full((arms, arms), log_error**2)
-        return cls(np.full(arms, np.log(rate)), level, np.full(arms, _USUAL_VARIANCE))
+        return cls(np.full(arms, np.log(rate)), level, np.full(arms, usual), usual, usual)
 
     @property
     def covariance(self) -> Floats:
@@ -40,10 +42,12 @@ class ArmPrior:
         return replace(self, mean=self.mean + slope * logs, shared=shared)
 
     def refitted(self, precision: Floats, logs: Floats, covariance: Floats) -> "ArmPrior":
-        """One EM step for the spread, given the prior precision used and the posterior reached."""
+        """One fixed-point step (MacKay's) for the spread, from the precision used and the result."""
         gain = self.own[:, None] * precision
-        squares = (gain @ (logs - self.mean)) ** 2 + ((gain @ covariance) * gain).sum(1)
-        squares += self.own * (1 - np.diag(gain))
-        own = (_TAIL_DEGREES * self.spread + squares) / (_TAIL_DEGREES + 1)
-        total = (squares * self.spread / own).sum() + _USUAL_VARIANCE_ARMS * _USUAL_VARIANCE
-        return replace(self, own=own, spread=float(total / (len(own) + _USUAL_VARIANCE_ARMS)))
+        squares = (gain @ (logs - self.mean)) ** 2
+        doubt = ((gain @ covariance) * gain).sum(1) + self.own * (1 - np.diag(gain))
+        determined = np.maximum(1 - doubt / self.own, 0).sum()
+        total = (squares * self.spread / self.own).sum() + _USUAL_VARIANCE_ARMS * self.usual
+        spread = float(total / (determined + _USUAL_VARIANCE_ARMS))
+        own = (_TAIL_DEGREES * spread + squares + doubt) / (_TAIL_DEGREES + 1)
+        return replace(self, own=own, spread=spread)

@@ -19,12 +19,13 @@ _MAX_STEPS = 32
 _MIN_STEP_OUTCOMES = 10.0
 _STORIES = 6
 _JUMP_VARIANCE = 0.35**2
-_PRIOR_CHANGES = 0.1
+_PRIOR_CHANGES = 0.25
 """Changes expected in a history as long as this one, before it is seen."""
 _WOBBLE_VARIANCE = 0.02**2
 """Real rates are never quite still, and with billions of impressions that would show."""
 _SHARED_VARIANCES = np.array([0.0, 0.1, 0.3, 0.8]) ** 2
 _SHARED_PRIOR = np.array([3.0, 0.15, 0.15, 0.1])
+_NEARBY_STEPS = 10
 _MIN_CHANCE = 0.04
 
 
@@ -55,7 +56,8 @@ def memories(seen: Floats, due: Floats, period_logs: Floats) -> list[Memory]:
     level = np.log(due.sum(1) / flat.sum(1))[:, None]
     logs = np.ascontiguousarray(np.log(excess) * (due + soft) / due + level)
     noise = np.ascontiguousarray(1 / (due * np.sqrt(excess)) + _WOBBLE_VARIANCE)
-    chances = _last_change(logs, noise, due.sum(1) / due.sum())
+    variances = _SHARED_VARIANCES + _routine_moves(seen.sum(1), flat.sum(1))[:, None] ** 2
+    chances = _last_change(logs, noise, variances, due.sum(1) / due.sum())
     return [Memory(it.chance, it.weights[step_of]) for it in _two_stories(chances, due.sum(1))]
 
 
@@ -70,6 +72,19 @@ def _steps(due: Floats, least: float) -> Ints:
         if held >= max(least, behind / 6) and left >= least and step < _MAX_STEPS - 1:
             step, held, behind = step + 1, 0.0, behind + held
     return step - step_of
+
+
+def _routine_moves(seen: Floats, due: Floats) -> Floats:
+    """For each step, the size of a shared move that would be no cause for suspicion.
+
+    A rise costs nothing if it is mistaken for a shared one. A fall is routine if the level has
+    risen as much nearby, as it does every morning and before the end of a sale.
+    """
+    moves = np.diff(np.log((seen + 1) / (due + 1)), prepend=np.nan)
+    errors = np.sqrt(1 / (seen + 1) + 1 / (np.roll(seen, 1) + 1))
+    rises = np.nan_to_num(moves * (moves > 2.5 * errors))
+    steps = np.arange(len(seen))
+    return (rises * (np.abs(steps[:, None] - steps) <= _NEARBY_STEPS)).max(1)
 
 
 def _two_stories(chances: Floats, due: Floats) -> list[Memory]:
@@ -89,7 +104,7 @@ def _two_stories(chances: Floats, due: Floats) -> list[Memory]:
 
 
 @njit(cache=True, nogil=True)
-def _last_change(logs: Floats, noise: Floats, lengths: Floats) -> Floats:
+def _last_change(logs: Floats, noise: Floats, variances: Floats, lengths: Floats) -> Floats:
     """One filter for each step at which the last change may have come; the likeliest are kept."""
     steps, arms = logs.shape
     chances, changes = np.zeros(steps), np.zeros(steps)
@@ -117,7 +132,12 @@ def _last_change(logs: Floats, noise: Floats, lengths: Floats) -> Floats:
         for story in range(step + 1):
             if chances[story] > 0:
                 fit = _observe(
-                    logs[step], noise[step], means[story], covariances[story], shared[story]
+                    logs[step],
+                    noise[step],
+                    variances[step],
+                    means[story],
+                    covariances[story],
+                    shared[story],
                 )
                 fits[story] = np.log(chances[story]) + fit
                 best = max(best, fits[story])
@@ -183,7 +203,7 @@ def _branch(
 
 @njit(cache=True, nogil=True)
 def _observe(
-    logs: Floats, noise: Floats, mean: Floats, covariance: Floats, shared: Floats
+    logs: Floats, noise: Floats, variances: Floats, mean: Floats, covariance: Floats, shared: Floats
 ) -> float:
     """Updates one filter in place, and gives the log likelihood of the step.
 
@@ -209,10 +229,10 @@ def _observe(
     kinds = len(shared)
     spreads, odds = np.empty(kinds), np.empty(kinds)
     for kind in range(kinds):
-        spreads[kind] = _SHARED_VARIANCES[kind] / (1 + information * _SHARED_VARIANCES[kind])
+        spreads[kind] = variances[kind] / (1 + information * variances[kind])
     best = score**2 * spreads[-1] / 2
     for kind in range(kinds):
-        occam = np.sqrt(1 + information * _SHARED_VARIANCES[kind])
+        occam = np.sqrt(1 + information * variances[kind])
         odds[kind] = shared[kind] * np.exp(score**2 * spreads[kind] / 2 - best) / occam
     total = odds.sum()
     fit += best + np.log(total / shared.sum())

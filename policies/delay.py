@@ -16,6 +16,7 @@ from scipy.special import gammaln
 
 from policies.ages import Ages
 from policies.arrays import Floats, normalised, ratio
+from policies.periods import shrunken_levels
 from policies.settings import Prior
 
 _BANDS = 4
@@ -39,6 +40,8 @@ class Delays:
     """The share, of the outcomes due by the horizon, that has arrived by each age."""
     arm_curves: Floats
     """Ages × arms."""
+    matured: Floats
+    """Cohorts × arms: impressions, each counted as far as it has matured."""
     maturity: Floats
     """Periods × arms: the share of the outcomes due by the horizon that has arrived."""
     error: Floats
@@ -59,7 +62,7 @@ def learn_delays(ages: Ages, prior: Prior) -> Delays:
     shares = believed if believed is not None else _normal(seen.sum(1) + 1e-9 * spans)
     bands = _bands(ages, shares)
     levels: Floats = np.ones(len(ages.cohort_periods))
-    shape = 6.0
+    period_outcomes, shape = ages.cohort_periods @ ages.cohort_outcomes, 6.0
     for turn in range(_ROUNDS):
         exposed = ages.reached.T @ (ages.impressions * (levels @ ages.cohort_periods)[:, None])
         if believed is None:
@@ -72,10 +75,11 @@ def learn_delays(ages: Ages, prior: Prior) -> Delays:
         raw = (seen.sum(1) + strength * target) / (reach + strength)
         shares, rates = _normal(raw), rates * raw.sum()
         due = (ages.reached @ (shares[:, None] * deviations * rates) * ages.impressions).sum(1)
-        levels = _period_levels(ages.period_outcomes, ages.cohort_periods @ due)
+        # A sale day is a busy period, not a bump in the curve.
+        levels = shrunken_levels(period_outcomes, ages.cohort_periods @ due)
 
     curves = _normal(shares[:, None] * deviations)
-    matured = ages.cohort_periods @ (ages.impressions * (ages.reached @ curves))
+    matured = ages.impressions * (ages.reached @ curves)
     # The slope of an arm's log maturity in each slot's log share: seen minus true share.
     observed = ratio(curves * exposed, (curves * exposed).sum(0))
     slopes = (observed - curves) * observed.any(0)
@@ -91,7 +95,8 @@ def learn_delays(ages: Ages, prior: Prior) -> Delays:
         ages_ms=ages_ms,
         curve=arrived @ _normal(curves @ (seen.sum(0) + 1e-9)),
         arm_curves=arrived @ curves,
-        maturity=ratio(matured, ages.cohort_periods @ ages.impressions),
+        matured=matured,
+        maturity=ratio(ages.cohort_periods @ matured, ages.cohort_periods @ ages.impressions),
         error=np.diag(own) + shared.T @ shared,
         tail=_tail(ages, curves),
     )
@@ -169,16 +174,6 @@ def _arm_curves(seen: Floats, due: Floats, bands: Floats, shape: float) -> tuple
     by_band = bands.T @ ((band_seen + shape) / (rates * band_due + shape))
     firmer = _SLOT_SHAPE_FACTOR * shape
     return rates, by_band * (seen + firmer) / (rates * due * by_band + firmer)
-
-
-def _period_levels(seen: Floats, due: Floats) -> Floats:
-    """Lets a sale day be a busy period, rather than a bump in the curve."""
-    due = due * (seen.sum() + 1e-9) / (due.sum() + 1e-9)
-    # The variance between periods, by moments, with no period weighing above 50 outcomes.
-    weights = 1 / (due + 50) ** 2
-    variance = (weights @ ((seen - due) ** 2 - seen)) / (weights @ due**2 + 0.5)
-    shape = 1 / np.clip(variance, 1e-3, 1)
-    return (seen + shape) / (due + shape)
 
 
 def _tail(ages: Ages, curves: Floats) -> Floats:

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from policies.arrays import Floats, normalised
+from policies.arrays import Floats, normalised, ratio
 
 _SPREADS = np.array([0.005, 0.03, 0.07, 0.15, 0.3, 0.6, 1.2])
 _LOG_PRIOR = np.log([0.4, 0.1, 0.1, 0.1, 0.15, 0.1, 0.05])
 _NEIGHBOUR_CORRELATION = 0.75
 _ARM_VARIANCE = 0.5**2
+_TIMING_ROUNDS = 8
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,52 @@ def fit_periods(seen: Floats, due: Floats) -> PeriodEffects:
     logs[used] = periods - average
     slopes = pull - np.outer(traffic * np.exp(logs[used]), pull.sum(0))
     return PeriodEffects(logs, slopes.T @ covariance @ slopes)
+
+
+def timing_within_periods(
+    outcomes: Floats,
+    trials: Floats,
+    cohort_periods: Floats,
+    arm_outcomes: Floats,
+    context_mix: Floats,
+) -> Floats:
+    """Periods × arms: how much better than its period were the hours in which an arm was served.
+
+    Old periods are days long, and an arm that lost early had most of its trial in a few hours of
+    one. `outcomes` and `trials` (cohorts × arms) are by the finer cohorts. `context_mix` is the
+    same measure for the contexts in which the arm was served.
+    """
+    shared = (cohort_periods.sum(1) @ cohort_periods > 1) & trials.any(1)
+    period_outcomes = cohort_periods @ outcomes
+    levels, exposed = np.ones(len(trials)), trials.sum(0)
+    for _ in range(_TIMING_ROUNDS):
+        due = trials @ ratio(arm_outcomes, exposed)
+        period_levels = ratio(period_outcomes, cohort_periods @ due) @ cohort_periods
+        levels[shared] = shrunken_levels(outcomes[shared], (due * period_levels)[shared])
+        exposed = (levels * period_levels) @ trials
+    weights = cohort_periods @ trials
+    timing, mix = (
+        _against_period(it, weights)
+        for it in (ratio(cohort_periods @ (levels[:, None] * trials), weights), context_mix)
+    )
+    # Where the hour is itself a context field, its effect must not be taken out twice.
+    overlap = ratio((weights * timing * mix).sum(), (weights * mix**2).sum()).clip(0, 1)
+    return np.exp(timing - overlap * mix)
+
+
+def _against_period(levels: Floats, weights: Floats) -> Floats:
+    relative = ratio(levels, ratio((weights * levels).sum(1), weights.sum(1))[:, None])
+    return np.log(np.where(relative > 0, relative, 1))
+
+
+def shrunken_levels(seen: Floats, due: Floats) -> Floats:
+    """`seen / due`, relative to the whole, and shrunk as far as it looks like Poisson noise."""
+    due = due * (seen.sum() + 1e-9) / (due.sum() + 1e-9)
+    # The variance of the levels, by moments, with none weighing much above 50 outcomes.
+    weights = 1 / (due + 50) ** 2
+    variance = (weights @ ((seen - due) ** 2 - seen)) / (weights @ due**2 + 0.5)
+    shape = 1 / np.clip(variance, 1e-3, 1)
+    return (seen + shape) / (due + shape)
 
 
 def newton_weights(seen: Floats, mean: Floats) -> Floats:

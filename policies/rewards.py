@@ -17,7 +17,7 @@ from policies.tallies.ledger import Axis
 _OCTAVES = 129
 _ORDERS_TO_BELIEVE = 3
 """It takes this many orders of a size, on one arm, for them to count in full."""
-_POOLED_ORDERS = 4.0
+_POOLED_ORDERS = 8.0
 """An arm's order size starts from the campaign's, with the weight of this many orders."""
 _EXCESS_LIMIT = 4.0
 """What lies between an arm's cap and this multiple of it is credited to all arms alike."""

@@ -24,11 +24,6 @@ LIBRARIES = {
 OURS = "banditstream"
 EXACT = "exact"
 
-_OUR_SETTINGS = {
-    "default": {},
-    "never forgets": {"half_life": "never"},
-    "spread 1": {"policy": {"name": "thompson", "spread": 1}},
-}
 _OUR_SOURCES = ("policies", "engine/learning", "engine/simulation", "clients/python")
 
 
@@ -40,7 +35,7 @@ class Runs:
         folder.mkdir(exist_ok=True)
 
     def regrets(
-        self, world: str, seeds: Iterable[int], library: str, setting: str, waits: bool = False
+        self, world: str, seeds: Iterable[int], library: str, setting: str = "", waits: bool = False
     ) -> np.ndarray:
         """The regret outside the uniform slice, for each seed."""
         trials = [(self.worlds[world](seed), seed) for seed in seeds]
@@ -64,7 +59,7 @@ def _player(trial: Trial, seed: int, library: str, setting: str, waits: bool) ->
         return Peer(ExactThompson(trial, seed, resets=setting == "resets"), trial, seed)
     if library != OURS:
         return Peer(LIBRARIES[library][setting](trial, seed), trial, seed, waits)
-    return CampaignPlayer(campaign_for(trial, **_OUR_SETTINGS[setting]), trial.world, seed)
+    return CampaignPlayer(campaign_for(trial), trial.world, seed)
 
 
 @cache

@@ -71,3 +71,17 @@ def test_a_late_arm_starts_from_the_campaigns_rates_and_gets_a_trial():
     new = learned.rate("new")
     assert 0.005 < new["low"] < 0.02 < new["mean"] < 0.03 < new["high"] < 0.08
     assert learned.shares()["new"] > 0.1
+
+
+@pytest.mark.parametrize("context", [{}, {"half": "category"}])
+def test_an_early_loser_is_not_judged_by_its_hours_once_they_are_merged(context):
+    """Both arms have the same rate, and `b` was served only on the first night."""
+    rows = []
+    for hour in range(24 * 6):
+        night = hour % 24 < 12
+        where = {"at": hour * HOUR_MS, "context": {"half": str(night)}}
+        for arm in "ab" if hour < 12 else "a":
+            rows += clicked(arm, 10_000, 200 if night else 600, **where)
+    learned = Learned({"arms": ["a", "b"], "context": context}, rows, now=144 * HOUR_MS)
+    a, b = (learned.client.rate("spring", arm, {"half": "True"}).mean for arm in "ab")
+    assert b == pytest.approx(a, rel=0.05)

@@ -33,7 +33,7 @@ def test_upper_bounds_favour_the_doubtful_arm_until_the_doubt_is_discounted():
 def test_beta_thompson_gives_the_chance_of_being_best():
     a, b, c = stats.beta(51, 951), stats.beta(5, 97), stats.beta(19, 883)
     chance, _ = integrate.quad(lambda x: b.pdf(x) * a.cdf(x) * c.cdf(x), 0, 0.3)
-    error = np.sqrt(chance * (1 - chance) / 4096)
+    error = np.sqrt(chance * (1 - chance) / 2048)
     assert shares(name="beta-thompson")["b"] == pytest.approx(chance, abs=4 * error)
 
 
