@@ -42,7 +42,7 @@ class ArmPrior:
         return replace(self, mean=self.mean + slope * logs, shared=shared)
 
     def refitted(self, precision: Floats, logs: Floats, covariance: Floats) -> "ArmPrior":
-        """One fixed-point step (MacKay's) for the spread, from the precision used and the result."""
+        """One fixed-point step for the spread, from the prior precision used and the result."""
         gain = self.own[:, None] * precision
         squares = (gain @ (logs - self.mean)) ** 2
         doubt = ((gain @ covariance) * gain).sum(1) + self.own * (1 - np.diag(gain))
