@@ -100,7 +100,7 @@ function armsCard({ arms, goal, applied }, colours, actions, redraw) {
   const cut = !allArms && listed.length > ARMS_SHOWN;
   return card(
     "Arms",
-    goal && `The rate is the expected ${goal} per impression${cover}.`,
+    goal && `The rate is the ${goal} per impression to expect if the arm had all traffic${cover}.`,
     table(headings, (cut ? listed.slice(0, ARMS_SHOWN) : listed).map(row)),
     cut && h("button.more", { onclick: showAll }, `Show all ${count(listed.length)}`),
   );

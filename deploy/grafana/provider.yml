@@ -1,0 +1,3 @@
+apiVersion: 1
+providers:
+  - { name: banditstream, type: file, options: { path: /etc/grafana/dashboards } }
