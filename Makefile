@@ -31,6 +31,9 @@ bench: $(VENV)/.dev .venv-quix/.ready
 bench-size: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.size $(ARGS)
 
+bench-regret: .venv-regret/.ready
+	.venv-regret/bin/python -m benchmarks.regret $(ARGS)
+
 $(VENV)/.engine: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(PIP) -e .
@@ -43,4 +46,9 @@ $(VENV)/.dev: $(VENV)/.engine
 .venv-quix/.ready: benchmarks/throughput/quix/requirements.txt
 	$(PYTHON) -m venv .venv-quix
 	.venv-quix/bin/python -m pip install --quiet -r $<
+	touch $@
+
+.venv-regret/.ready: benchmarks/regret/requirements.txt pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv-regret
+	.venv-regret/bin/python -m pip install --quiet -c constraints.txt -e . -r $<
 	touch $@

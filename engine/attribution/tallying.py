@@ -39,6 +39,7 @@ def _tally(verdicts: Verdicts, sign: int) -> pa.RecordBatch:
     tallies = (
         pa.record_batch(labels | numbers).take(firsts).append_column("decisions", pa.array(sums))
     )
+    tallies = tallies.append_column("cost_micros", pa.array(np.zeros_like(sums)))
     return tallies.select(CAMPAIGN_TALLY_SCHEMA.names)
 
 

@@ -88,7 +88,7 @@ class _Reader:
         first = np.zeros(len(ts), np.int32)
         labels = [pa.DictionaryArray.from_arrays(first, [text]) for text in ("{}", "", "")]
         micros = np.rint(np.nan_to_num(value) * 1e6) * (conversion_ms >= 0)
-        numbers = (ts // MINUTE_MS * MINUTE_MS, click_ms, conversion_ms, micros, first + 1)
+        numbers = (ts // MINUTE_MS * MINUTE_MS, click_ms, conversion_ms, micros, first + 1, first)
         columns = [arms.dictionary_encode(), *labels, *(it.astype(np.int64) for it in numbers)]
         latest_ms = np.nanmax(np.concatenate([ts, click_ts, conversion_ts, [0]]))
         return pa.table(columns, schema=TALLY_SCHEMA), int(latest_ms)

@@ -54,7 +54,7 @@ class CampaignLearner:
         texts = (batch["arm"], pa.array(cells).take(like), ["policy"] * size, [""] * size)
         labels = [pa.array(it, pa.string()).dictionary_encode() for it in texts]
         cohorts = batch["ts"] // MINUTE_MS * MINUTE_MS
-        columns = [*labels, cohorts, *self._outcomes(batch), np.full(size, sign)]
+        columns = [*labels, cohorts, *self._outcomes(batch), np.full(size, sign), 0 * cohorts]
         return pa.table(columns, schema=TALLY_SCHEMA)
 
     def _outcomes(self, batch: Batch) -> tuple[Ints, Ints, Ints]:

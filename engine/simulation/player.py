@@ -67,7 +67,7 @@ class Learner:
         labels = (decisions.arms, self._cell_of[decisions.contexts], decisions.explored, 0)
         cohort_ms = decisions.ts // MINUTE_MS * MINUTE_MS
         columns = np.broadcast_arrays(
-            *labels, cohort_ms, click_ms, conversion_ms, value_micros, sign
+            *labels, cohort_ms, click_ms, conversion_ms, value_micros, sign, 0
         )
         return np.stack(columns, dtype=np.int64)
 

@@ -33,6 +33,7 @@ TALLY_SCHEMA = pa.schema(
         ("conversion_delay_ms", pa.int64()),  # from the impression; -1 without a conversion
         ("value_micros", pa.int64()),  # of each decision
         ("decisions", pa.int64()),  # how many more, or fewer, are in this state
+        ("cost_micros", pa.int64()),  # the signed sum over them; it counts even if they sum to 0
     ]
 )
 

@@ -13,8 +13,10 @@ from policies.tallies import TALLY_SCHEMA, Tallies
 T0 = 1_767_225_600_000
 
 
-def row(arm, decisions=1, at=0, context=None, click=-1, conversion=-1, value=0, slice="policy"):
-    """`at` counts milliseconds from T0."""
+def row(
+    arm, decisions=1, at=0, context=None, click=-1, conversion=-1, value=0, slice="policy", cost=0
+):
+    """`at` counts milliseconds from T0. `value` and `cost` are those of each decision."""
     cell = orjson.dumps(context or {}, option=orjson.OPT_SORT_KEYS).decode()
     cohort = int(T0 + at) // MINUTE_MS * MINUTE_MS
     return (
@@ -27,6 +29,7 @@ def row(arm, decisions=1, at=0, context=None, click=-1, conversion=-1, value=0, 
         int(conversion),
         round(value * 1e6),
         int(decisions),
+        round(cost * 1e6) * int(decisions),
     )
 
 

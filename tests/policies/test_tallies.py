@@ -69,7 +69,7 @@ def test_adding_leaves_the_original_alone():
 
 
 def test_totals_are_exact_beyond_64_bits():
-    big = (*row("red", 1000, click=1, conversion=2)[:7], 2**62 + 1, 1000)
+    big = (*row("red", 1000, click=1, conversion=2)[:7], 2**62 + 1, 1000, 0)
     tallies = tallied([big, row("red", 3, conversion=9, value=-0.000001), row("red", 10**10)])
     value = 1000 * (2**62 + 1) - 3
     assert tallies.totals() == {"red": ArmTotals(10**10 + 1003, 1000, 1000, 3, value)}
