@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
+from dataclasses import fields
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -42,8 +43,14 @@ class Runs:
         return np.array([self._regret(*it, library, setting, waits) for it in trials])
 
     def _regret(self, trial: Trial, seed: int, library: str, setting: str, waits: bool) -> float:
+        # Defaults are left out, so that a new setting of worlds spoils no result.
+        world = {
+            it.name: getattr(trial.world, it.name)
+            for it in fields(trial.world)
+            if getattr(trial.world, it.name) is not it.default
+        }
         described = orjson.dumps(
-            (trial, seed, library, _release(library), setting, waits),
+            (world, trial.goal, seed, library, _release(library), setting, waits),
             option=orjson.OPT_SERIALIZE_NUMPY,
         )
         path = self.folder / hashlib.sha256(described).hexdigest()[:24]
