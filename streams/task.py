@@ -27,6 +27,8 @@ STATE_FORMAT = 1
 
 _CHECKPOINT = b"\0checkpoint"
 _BOOKMARK = b"\0bookmark"  # only in the table
+# Written once, in the first transaction. A changelog without it has lost its beginning.
+_ORIGIN = b"\0origin"
 
 
 class Checkpoint(msgspec.Struct):
@@ -56,6 +58,7 @@ class Task:
         self._opened_ms = 0
         self._checkpoint_seen = self._had_state = False
         self._records = 0
+        self._changelog_offset = -1
         gauges.READY.labels(spec.source.name, partition).set(0)
         path = folder / self.name
         try:
@@ -99,7 +102,11 @@ class Task:
         if self._checkpoint_seen:
             checkpoint = msgspec.json.decode(self.table.get(_CHECKPOINT) or b"")
             refuse_newer(f"the state of {self.name}", checkpoint["format"], STATE_FORMAT)
+            if self.table.get(_ORIGIN) is None:
+                raise self.changelog_lost("lacks its earliest state")
             self.position = checkpoint["position"]
+            bookmark = msgspec.json.decode(self.table.get(_BOOKMARK) or b"", type=Bookmark)
+            self._changelog_offset = bookmark.offset
         elif has_committed or self._had_state:
             raise self.changelog_lost("has no state for a partition that was worked on before")
         self._partitions = partitions
@@ -114,6 +121,8 @@ class Task:
         assert self.stage
         self._stepped = time.monotonic()
         out = Outbox(self._partitions)
+        if self.position is None:
+            self.table.put(_ORIGIN, b"1")
         self.stage.step(batch, out)
         self._stepped_to, self._records = batch.records.position, len(batch.records.values)
         self.table.put(_CHECKPOINT, msgspec.json.encode(Checkpoint(STATE_FORMAT, self._stepped_to)))
@@ -122,6 +131,9 @@ class Task:
         return out
 
     def committed(self, changelog_offset: int, now_ms: int) -> None:
+        if changelog_offset <= self._changelog_offset:
+            raise self.changelog_lost("has gone back to an earlier offset")
+        self._changelog_offset = changelog_offset
         self.table.put(_BOOKMARK, msgspec.json.encode(Bookmark(changelog_offset, now_ms)))
         self.table.commit()
         self.position = self._stepped_to

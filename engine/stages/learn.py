@@ -90,7 +90,7 @@ class Learn(Stage):
 
     def close(self) -> None:
         for name in self._awaited:
-            self._refits.cancel((self, name))
+            self._refits.cancel(name)
 
     def step(self, batch: Batch, out: Outbox) -> None:
         # Only what an earlier step committed: an aborted batch must never steer traffic.
@@ -197,7 +197,7 @@ class Learn(Stage):
             except Exception as error:
                 self._results.append(_Result(ticket, facts, error))
 
-        self._refits.request((self, name), job, urgent)
+        self._refits.request(name, job, urgent)
 
     def _harvest(self, now_ms: int) -> None:
         while self._results:

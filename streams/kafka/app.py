@@ -1,6 +1,7 @@
 """The Faust application: an agent for each stage, in one consumer group."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
@@ -18,6 +19,7 @@ class _ConsumerOnly(faust.App.BootStrategy):
 
 
 class _App(faust.App):
+    logger = logging.getLogger("faust.app")  # or it would log under this module's name
     BootStrategy = _ConsumerOnly
 
 

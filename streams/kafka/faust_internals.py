@@ -4,6 +4,7 @@ It stands apart from aiokafka's, so that commands other than `run` need not impo
 """
 
 import asyncio
+import logging
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
@@ -12,6 +13,8 @@ from faust.transport.drivers import aiokafka as driver
 
 class ConsumerThread(driver.AIOKafkaConsumerThread):
     """Faust's consumer thread, around a consumer that we configure."""
+
+    logger = logging.getLogger("faust.consumer")  # or Faust's chatter would pass for ours
 
     def make_consumer(self) -> AIOKafkaConsumer:
         raise NotImplementedError
@@ -30,6 +33,7 @@ class ConsumerThread(driver.AIOKafkaConsumerThread):
 class Consumer(driver.Consumer):
     """Faust's consumer, without its commits, its seeks and its loop over single records."""
 
+    logger = ConsumerThread.logger
     thread_class: type[ConsumerThread]
 
     @property
