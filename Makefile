@@ -34,6 +34,9 @@ bench-size: $(VENV)/.dev
 bench-regret: .venv-regret/.ready
 	.venv-regret/bin/python -m benchmarks.regret $(ARGS)
 
+bench-evaluate: $(VENV)/.dev .venv-obp/.ready
+	$(BIN)/python -m benchmarks.evaluation $(ARGS)
+
 $(VENV)/.engine: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(PIP) -e .
@@ -51,4 +54,11 @@ $(VENV)/.dev: $(VENV)/.engine
 .venv-regret/.ready: benchmarks/regret/requirements.txt pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-regret
 	.venv-regret/bin/python -m pip install --quiet -c constraints.txt -e . -r $<
+	touch $@
+
+# obp supports no Python newer than 3.10.
+OBP_PYTHON ?= python3.9
+.venv-obp/.ready: benchmarks/evaluation/requirements.txt
+	$(OBP_PYTHON) -m venv .venv-obp
+	.venv-obp/bin/python -m pip install --quiet -r $<
 	touch $@

@@ -15,13 +15,12 @@ if __name__ == "__main__":
     parser.add_argument("--rows", type=int, help="default: a million for speed, fifty for scale")
     parser.add_argument("--runs", type=int, default=1000, help="for coverage and peeking")
     parser.add_argument("--resamples", type=int, default=speed.RESAMPLES, help="of obp's bootstrap")
-    parser.add_argument("--python", default="python3.9", help="to build obp's environment with")
     flags = parser.parse_args()
     if unknown := set(flags.parts) - set(PARTS):
         parser.error(f"no part is called {unknown.pop()}")
     for part in filter((flags.parts or PARTS).__contains__, PARTS):
         if part == "speed":
-            speed.report(flags.rows or 1_000_000, flags.python, flags.resamples)
+            speed.report(flags.rows or 1_000_000, flags.resamples)
         elif part == "scale":
             speed.report(flags.rows or 50_000_000)
         else:

@@ -11,7 +11,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 HERE = Path(__file__).parent
-PEER_ENVIRONMENT = HERE.parents[1] / ".venv-obp"
+PEER_PYTHON = HERE.parents[1] / ".venv-obp" / "bin" / "python"  # from `make bench-evaluate`
 ARMS = 34  # as in the Open Bandit Dataset's men's campaign
 ROW_GROUP = 1_000_000
 RESAMPLES = 100  # the default of OffPolicyEvaluation; its estimators alone default to 10,000
@@ -44,21 +44,13 @@ def measured(title: str, command: list) -> tuple[float, float, dict]:
         sys.exit(f"{title} failed")
     seconds = time.perf_counter() - started
     megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
-    print(f"{title:44}{seconds:8.2f} s{megabytes:8.0f} MB", flush=True)
+    cpu = usage.ru_utime + usage.ru_stime
+    print(f"{title:44}{seconds:8.2f} s{cpu:8.2f} s of CPU{megabytes:8.0f} MB", flush=True)
     return seconds, megabytes, json.loads(output)
 
 
-def peer_python(python: str) -> Path:
-    interpreter = PEER_ENVIRONMENT / "bin" / "python"
-    if not any(PEER_ENVIRONMENT.glob("lib/*/site-packages/obp")):
-        subprocess.run([python, "-m", "venv", PEER_ENVIRONMENT], check=True)
-        install = [interpreter, "-m", "pip", "install", "-q", "-r", HERE / "requirements.txt"]
-        subprocess.run(install, check=True)
-    return interpreter
-
-
-def report(rows: int, python: str | None = None, resamples: int = RESAMPLES) -> None:
-    """`python` builds obp's environment; without it, obp is not run."""
+def report(rows: int, resamples: int | None = None) -> None:
+    """Without `resamples`, obp is not run."""
     with tempfile.TemporaryDirectory() as name:
         log, target = Path(name, "log.parquet"), Path(name, "target.csv")
         # Elsewhere, since a child's peak memory starts from its parent's.
@@ -69,9 +61,9 @@ def report(rows: int, python: str | None = None, resamples: int = RESAMPLES) -> 
         seconds, memory, ours = measured(
             "banditstream, every estimator", [*command, "--target", target]
         )
-        if python is None:
+        if resamples is None:
             return
-        peer = [peer_python(python), HERE / "peer.py", log, target, str(resamples)]
+        peer = [PEER_PYTHON, HERE / "peer.py", log, target, str(resamples)]
         title = f"obp, three estimators, {resamples:,} resamples"
         peer_seconds, peer_memory, theirs = measured(title, peer)
     for estimator, tolerance in {"ipw": 1e-9, "snipw": 1e-9, "dr": 1e-3}.items():

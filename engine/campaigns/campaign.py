@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from engine.campaigns.experiment import Experiment, Group
 from engine.campaigns.setting import duration_text
 from policies.catalog import Policy, policy_name
 from policies.settings import ContextField, Goal, Prior, Windows
@@ -68,6 +69,20 @@ class Campaign:
     prior: Prior
     prior_campaign: str | None
     paused: bool
+    experiment: Experiment = field(default_factory=Experiment)
+    archive: bool = False
+    auctions: bool = False
+
+    def of_group(self, group: Group) -> "Campaign":
+        """The campaign as that group runs it."""
+        used = (it for it in self.context if group.context is None or it.name in group.context)
+        return replace(
+            self,
+            policy=group.policy or self.policy,
+            explore=self.explore if group.explore is None else group.explore,
+            context=tuple(used),
+            experiment=Experiment(),
+        )
 
     @property
     def arm_names(self) -> tuple[str, ...]:
@@ -76,14 +91,13 @@ class Campaign:
     @property
     def spec(self) -> dict[str, Any]:
         """Plain JSON that parses back to an equal campaign."""
-        parameters = given(asdict(self.policy))
         half_life = self.half_life_ms
         return given(
             {
                 "arms": {arm.name: arm.spec for arm in self.arms},
                 "goal": self.goal if self.goal_named else None,
                 "context": {it.name: _field_spec(it) for it in self.context},
-                "policy": {"name": policy_name(self.policy), **parameters},
+                "policy": _policy_spec(self.policy),
                 "explore": self.explore,
                 "windows": {
                     key.removesuffix("_ms"): duration_text(length)
@@ -93,6 +107,9 @@ class Campaign:
                 and ("never" if math.isinf(half_life) else duration_text(int(half_life))),
                 "prior": given({"campaign": self.prior_campaign}) | prior_spec(self.prior) or None,
                 "paused": self.paused,
+                "experiment": _experiment_spec(self.experiment) or None,
+                "archive": self.archive or None,
+                "auctions": self.auctions or None,
             }
         )
 
@@ -107,6 +124,33 @@ def prior_spec(prior: Prior) -> dict[str, Any]:
 def given(entries: Mapping[str, Any]) -> dict[str, Any]:
     """The entries that are not None."""
     return {key: value for key, value in entries.items() if value is not None}
+
+
+def group_spec(group: Group) -> dict[str, Any]:
+    """What the group serves: all but its share."""
+    return given(
+        {
+            "arm": group.arm,
+            "policy": group.policy and _policy_spec(group.policy),
+            "explore": group.explore,
+            "context": None if group.context is None else list(group.context),
+        }
+    )
+
+
+def _experiment_spec(experiment: Experiment) -> dict[str, Any]:
+    groups = {it.name: {"share": it.share, **group_spec(it)} for it in experiment.groups}
+    return groups | given(
+        {
+            "learning": "shared" if experiment.shared else None,
+            "guardrail": None if experiment.guardrail is None else {"margin": experiment.guardrail},
+            "salt": experiment.salt or None,
+        }
+    )
+
+
+def _policy_spec(policy: Policy) -> dict[str, Any]:
+    return {"name": policy_name(policy), **given(asdict(policy))}
 
 
 def _field_spec(field: ContextField) -> object:

@@ -9,6 +9,7 @@ import orjson
 
 from engine.campaigns.arms import parse_arms
 from engine.campaigns.campaign import DEFAULT_EXPLORE, DEFAULT_WINDOWS, Campaign
+from engine.campaigns.parse_experiment import parse_experiment
 from engine.campaigns.setting import Setting, suggestion
 from engine.errors import InputError
 from policies.catalog import DEFAULT_POLICY, Policy, policy_class, policy_names
@@ -20,22 +21,24 @@ MAX_SPEC_BYTES = 200_000
 """Leaves most of a policy document, and of a status record, for what is learned."""
 
 _KEYS = ("arms", "goal", "context", "policy", "explore", "windows", "half_life", "prior", "paused")
+_MEASURING_KEYS = ("experiment", "archive", "auctions")
 
 
 def parse_campaign(name: str, spec: object) -> Campaign:
     """Takes any JSON value, and raises `InputError` unless it is a sound campaign."""
     name = Setting("a campaign's name", name).name()
     setting = Setting("", None).child(name, spec)
-    keys = setting.keys(_KEYS, "{arms: [red, blue]}")
+    keys = setting.keys((*_KEYS, *_MEASURING_KEYS), "{arms: [red, blue]}")
     arms = parse_arms(keys["arms"])
     names = [arm.name for arm in arms]
     prior, prior_campaign = _parse_prior(keys["prior"], name)
+    context = _parse_context(keys["context"])
     campaign = Campaign(
         name=name,
         arms=arms,
         goal="clicks" if keys["goal"].absent else cast(Goal, keys["goal"].one_of(get_args(Goal))),
         goal_named=not keys["goal"].absent,
-        context=_parse_context(keys["context"]),
+        context=context,
         policy=_parse_policy(keys["policy"], names),
         explore=keys["explore"].share(DEFAULT_EXPLORE),
         windows=_parse_windows(keys["windows"]),
@@ -43,6 +46,11 @@ def parse_campaign(name: str, spec: object) -> Campaign:
         prior=prior,
         prior_campaign=prior_campaign,
         paused=keys["paused"].flag(),
+        experiment=parse_experiment(
+            keys["experiment"], names, context, lambda it: _parse_policy(it, names)
+        ),
+        archive=keys["archive"].flag(),
+        auctions=keys["auctions"].flag(),
     )
     _check_arm_names(keys["prior"].child("arms", None), list(prior.arm_rates), names)
     if campaign.goal != "value" and max([prior.rate or 0, *prior.arm_rates.values()]) > 1:

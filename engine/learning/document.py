@@ -9,6 +9,7 @@ import orjson
 
 from engine.campaigns import Arm, Campaign
 from engine.campaigns.campaign import given
+from engine.campaigns.experiment import Group
 from engine.learning.fitting import Fit, Plan
 from engine.learning.numbers import significant
 from policies.arrays import Floats, Ints
@@ -49,7 +50,7 @@ _DETAILS = (
 
 def policy_document(campaign: Campaign, fit: Fit, version: int) -> dict[str, Any]:
     """`campaign` may differ from the one fitted in whatever `needs_refit` allows."""
-    model, plan = fit.model, fit.plan(campaign)
+    model, experiment = fit.model, campaign.experiment
     head = {
         "format": 1,
         "campaign": campaign.name,
@@ -58,24 +59,43 @@ def policy_document(campaign: Campaign, fit: Fit, version: int) -> dict[str, Any
         "explore": round(campaign.explore * _MILLION),
         "arms": [_arm(*pair) for pair in zip(campaign.arms, _arm_rates(model), strict=True)],
     }
-    for root, detail in _ever_smaller(model, plan):
+    if experiment.groups:
+        room = (MAX_DOCUMENT_BYTES - len(orjson.dumps(head))) // (len(fit.groups) + 1)
+        head["groups"] = [_group(campaign, group, fit, room) for group in experiment.groups]
+        head |= given({"group_salt": experiment.salt or None})
+    return _with_tree(head, campaign, fit, MAX_DOCUMENT_BYTES)
+
+
+def _group(campaign: Campaign, group: Group, fit: Fit, room: int) -> dict[str, Any]:
+    head = {"name": group.name, "share": round(group.share * _MILLION)}
+    if not group.policy:
+        weights = [int(group.arm in (None, name)) for name in campaign.arm_names]
+        return head | {"explore": 0, "tree": {"weights": weights}}
+    own = campaign.of_group(group)
+    head["explore"] = round(own.explore * _MILLION)
+    return _with_tree(head, own, fit.groups[group.name], room)
+
+
+def _with_tree(head: dict[str, Any], campaign: Campaign, fit: Fit, room: int) -> dict[str, Any]:
+    model, plan = fit.model, fit.plan(campaign)
+    for root, detail in _ever_smaller(model, plan, room):
         document = head | {"tree": _tree(root, _leaves(root.leaves(), model, plan, detail))}
-        if len(orjson.dumps(document)) <= MAX_DOCUMENT_BYTES:
+        if len(orjson.dumps(document)) <= room:
             return document
     raise AssertionError("the limits on a campaign leave room for one leaf")
 
 
-def _ever_smaller(model: Model, plan: Plan) -> Iterator[tuple[Node, _Detail]]:
+def _ever_smaller(model: Model, plan: Plan, room: int) -> Iterator[tuple[Node, _Detail]]:
     """Gives up rankings, then rates, and merges leaves last."""
     arms = len(model.settings.arms)
     logs = model.stories[0].posterior.logs[:, plan.arms]
-    limit = int(MAX_DOCUMENT_BYTES / _DETAILS[-1].leaf_bytes(arms))
+    limit = int(room / _DETAILS[-1].leaf_bytes(arms))
     details: tuple[_Detail, ...] = _DETAILS
     while limit:
         root = grow_tree(model.contexts, model.traffic, plan.allocation.shares, logs, limit)
         leaves = len(root.leaves())
         for detail in details:
-            if leaves * detail.leaf_bytes(arms) <= MAX_DOCUMENT_BYTES:
+            if leaves * detail.leaf_bytes(arms) <= room:
                 yield root, detail
         limit, details = min(limit, leaves) * 2 // 3, _DETAILS[-1:]
 

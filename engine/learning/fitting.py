@@ -1,11 +1,15 @@
 """Fits a campaign's model, and shares out its traffic."""
 
 import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from engine.campaigns import Campaign
+from engine.campaigns.experiment import MAIN
+from engine.experiments.learning import learned_from
 from policies.allocation import Allocation, Beliefs
 from policies.arrays import Ints
 from policies.model import Model, fit_model
@@ -29,6 +33,10 @@ class Fit:
     seed: tuple[int, ...]
     prior_found: bool
     """False if the campaign takes its prior from one that has nothing to give."""
+    groups: Mapping[str, "Fit"] = field(default_factory=dict)
+    """The fits of the groups that learn, other than the main one."""
+    findings: Mapping[str, Any] = field(default_factory=dict)
+    """What `engine.experiments.findings` adds to the status."""
     _plans: dict[str, Plan] = field(default_factory=dict, compare=False, repr=False)
 
     def plan(self, campaign: Campaign) -> Plan:
@@ -46,6 +54,19 @@ def fit(
     campaign: Campaign, tallies: Tallies, progress: Progress, prior_tallies: Tallies | None = None
 ) -> Fit:
     """A pure function of its arguments, which any thread may call."""
+
+    def of(name: str, settings: Campaign) -> Fit:
+        own = learned_from(campaign.experiment, name, tallies)
+        return _fit(settings, own, progress, prior_tallies)
+
+    learners = [group for group in campaign.experiment.groups if group.policy]
+    groups = {group.name: of(group.name, campaign.of_group(group)) for group in learners}
+    return replace(of(MAIN, campaign), groups=groups)
+
+
+def _fit(
+    campaign: Campaign, tallies: Tallies, progress: Progress, prior_tallies: Tallies | None
+) -> Fit:
     settings = model_settings(campaign)
     borrowed = None
     if campaign.prior_campaign and prior_tallies is not None:
@@ -70,7 +91,10 @@ def fit(
 
 def needs_refit(old: Campaign, new: Campaign) -> bool:
     """If not, a fit of `old` serves for the document and status of `new`."""
-    return model_settings(old) != model_settings(new) or old.prior_campaign != new.prior_campaign
+    before, after = (
+        (model_settings(it), it.prior_campaign, it.experiment, it.auctions) for it in (old, new)
+    )
+    return before != after
 
 
 def model_settings(campaign: Campaign) -> ModelSettings:
