@@ -39,8 +39,8 @@ def lanes_of(column: pa.Array, lanes: int) -> NDArray[np.uint16]:
 
 
 @numba.njit(cache=True, nogil=True)
-def sum_by_key(keys: Ints, amounts: Ints) -> tuple[Ints, Ints]:
-    """Groups the equal columns of `keys`. Returns each group's first place, and its sum."""
+def group_by_key(keys: Ints) -> tuple[Ints, Ints]:
+    """Groups the equal columns of `keys`: each group's first place, and each place's group."""
     fields, count = keys.shape
     hashes = np.zeros(count, np.uint64)
     for field in range(fields):
@@ -51,7 +51,7 @@ def sum_by_key(keys: Ints, amounts: Ints) -> tuple[Ints, Ints]:
         size *= 2
     slots = np.full(size, -1, np.int32)
     firsts = np.empty(count, np.int64)
-    sums = np.zeros(count, np.int64)
+    group_of = np.empty(count, np.int64)
     groups = 0
     for row in range(count):
         slot = np.int64(_mix(hashes[row]) >> np.uint64(32)) & (size - 1)
@@ -67,5 +67,5 @@ def sum_by_key(keys: Ints, amounts: Ints) -> tuple[Ints, Ints]:
             slots[slot] = groups
             firsts[groups] = row
             groups += 1
-        sums[slots[slot]] += amounts[row]
-    return firsts[:groups], sums[:groups]
+        group_of[row] = slots[slot]
+    return firsts[:groups], group_of

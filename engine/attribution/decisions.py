@@ -5,35 +5,37 @@ An event is such a row too, with only its own part filled in. So attribution is 
 
 import zlib
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from engine.attribution.outcomes import Outcomes, outcomes_column
+from engine.campaigns import DEFAULT_WINDOWS, Campaign
+from engine.campaigns.crediting import Crediting
 from policies.settings import ContextField, Windows
 from state import columns
-from state.columns import LABEL, Ints
+from state.columns import LABEL
 
 DECISION_SCHEMA = pa.schema(
     [
-        ("id", pa.string()),
+        ("id", pa.string()),  # empty for a conversion that is to be attributed by user
         ("ts", pa.int64()),  # the impression's, or NO_IMPRESSION
         ("terms", LABEL),
         ("arm", LABEL),
         ("group", LABEL),
         ("cell", LABEL),
+        ("offer", LABEL),  # the candidates as JSON, or "null"
         ("slice", pa.int8()),
+        ("propensity", pa.float32()),  # NaN when absent
+        ("user", pa.int64()),  # a keyed hash, or 0
+        ("cost_micros", pa.int64()),
         ("detail", pa.binary()),  # JSON, for the decisions that are logged one by one
         ("outcomes", pa.binary()),  # an array of OUTCOME
     ]
 )
 NO_IMPRESSION = 0
-
-CLICK, CONVERSION = 0, 1
-# Outcomes of one kind and key are copies of one event.
-OUTCOME = np.dtype([("kind", "u1"), ("key", "<u8"), ("ts", "<i8"), ("value_micros", "<i8")])
 
 
 class Terms(NamedTuple):
@@ -44,14 +46,36 @@ class Terms(NamedTuple):
     conversion_ms: int = 0
     view_ms: int = 0
     lateness_ms: int = 0
+    refund_ms: int = 0
     fields: int = 0  # a digest, to tell whether two cells can be compared
+    advertiser: str = ""
+
+
+def terms_label(terms: Terms) -> str:
+    return orjson.dumps(list(terms)).decode()
+
+
+def terms_of(name: str, campaign: Campaign | None) -> str:
+    """The label of the terms for a new impression."""
+    if not campaign:
+        return _label(name, DEFAULT_WINDOWS, (), Crediting(), None)
+    return _label(
+        name, campaign.windows, campaign.context, campaign.conversions, campaign.advertiser
+    )
 
 
 @lru_cache(maxsize=1 << 14)
-def terms_label(campaign: str, windows: Windows, fields: tuple[ContextField, ...]) -> str:
+def _label(
+    name: str,
+    windows: Windows,
+    fields: tuple[ContextField, ...],
+    crediting: Crediting,
+    advertiser: str | None,
+) -> str:
     spans = (windows.impression_ms, windows.conversion_ms, windows.view_ms, windows.lateness_ms)
+    refund_ms = max(crediting.refund_window_ms(windows.conversion_ms), *spans[1:3])
     digest = zlib.crc32(orjson.dumps(fields))
-    return orjson.dumps([campaign, *spans, digest]).decode()
+    return terms_label(Terms(name, *spans, refund_ms, digest, advertiser or ""))
 
 
 @lru_cache(maxsize=1 << 14)
@@ -65,8 +89,9 @@ class TermsColumn:
     def __init__(self, rows: pa.RecordBatch) -> None:
         self.codes = columns.codes_of(rows["terms"])
         self.distinct = list(map(parse_terms, rows["terms"].dictionary.to_pylist()))
-        spans = np.array([terms[1:5] for terms in self.distinct], np.int64).reshape(-1, 4)
-        self.impression_ms, self.conversion_ms, self.view_ms, self.lateness_ms = spans.T
+        spans = np.array([terms[1:6] for terms in self.distinct], np.int64).reshape(-1, 5).T
+        self.impression_ms, self.conversion_ms, self.view_ms = spans[:3]
+        self.lateness_ms, self.refund_ms = spans[3:]
 
     def campaigns(self) -> pa.DictionaryArray:
         names = pa.array([terms.campaign for terms in self.distinct], pa.string())
@@ -74,20 +99,21 @@ class TermsColumn:
         return columns.labels(columns.codes_of(encoded)[self.codes], encoded.dictionary)
 
 
-class Outcomes(NamedTuple):
-    items: NDArray[np.void]
-    owners: Ints  # the row of each
+def outcome_only_rows(ids: pa.Array, outcomes: Outcomes, **known: Any) -> pa.RecordBatch:
+    count = len(ids)
+    blank = columns.labels(np.zeros(count, np.int32), [""])
+    rows = {
+        "id": ids,
+        "ts": np.full(count, NO_IMPRESSION),
+        **dict.fromkeys(("terms", "arm", "group", "cell", "offer"), blank),
+        "slice": np.zeros(count, np.int8),
+        "propensity": np.full(count, np.nan, np.float32),
+        **dict.fromkeys(("user", "cost_micros"), np.zeros(count, np.int64)),
+        "detail": empty_bytes(count),
+        "outcomes": outcomes_column(outcomes, count),
+    }
+    return pa.record_batch(rows | known, schema=DECISION_SCHEMA)
 
 
-def outcomes_of(rows: pa.RecordBatch) -> Outcomes:
-    offsets, data = columns.parts(rows["outcomes"])
-    sizes = np.diff(offsets)
-    having = np.flatnonzero(sizes)
-    owners = np.repeat(having, sizes[having] // OUTCOME.itemsize)
-    return Outcomes(data[offsets[0] : offsets[-1]].view(OUTCOME), owners)
-
-
-def outcomes_column(outcomes: Outcomes, rows: int) -> pa.Array:
-    """The owners must be in order."""
-    sizes = np.bincount(outcomes.owners, minlength=rows) * OUTCOME.itemsize
-    return columns.from_parts(columns.offsets_of(sizes), outcomes.items.tobytes(), pa.binary())
+def empty_bytes(count: int) -> pa.Array:
+    return columns.from_parts(np.zeros(count + 1, np.int64), b"", pa.binary())

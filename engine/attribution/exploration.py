@@ -16,7 +16,7 @@ class Detail(msgspec.Struct, gc=False):
     context: msgspec.Raw
     propensity: float | None
     version: int | None
-    candidates: list[str] | None
+    candidates: msgspec.Raw
     user: str | None
 
 
@@ -31,6 +31,7 @@ class _Head(msgspec.Struct, gc=False):
     converted: bool
     conversion_ts: int | None
     value: float
+    cost: float
     click_closes: int
     conversion_closes: int
     slice: str = "explore"
@@ -55,6 +56,7 @@ def exploration_records(before: Verdicts, after: Verdicts) -> list[Record]:
         converted.tolist(),
         np.where(converted, conversion_ts, None).tolist(),  # type: ignore[call-overload]
         (after.value_micros[chosen] / 1e6).tolist(),
+        (rows["cost_micros"].to_numpy() / 1e6).tolist(),
         (ts + terms.impression_ms[codes]).tolist(),
         (ts + np.where(clicked, terms.conversion_ms[codes], terms.view_ms[codes])).tolist(),
     )

@@ -9,17 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from engine.attribution.decisions import (
-    DECISION_SCHEMA,
-    NO_IMPRESSION,
-    Outcomes,
-    TermsColumn,
-    outcomes_column,
-    outcomes_of,
-    parse_terms,
-)
+from engine.attribution import outcomes as states
+from engine.attribution.decisions import DECISION_SCHEMA, NO_IMPRESSION, TermsColumn, parse_terms
+from engine.attribution.outcomes import Outcomes, first_copies, outcomes_of, with_outcomes
 from state import columns
 from state.columns import Ints
+from state.hashing import group_by_key
 
 # Of each kind, for one id. Without a limit an id such as "unknown" would grow for ever.
 MAX_OUTCOMES = 1_000
@@ -41,12 +36,17 @@ def merge(
     rows = columns.concat([stored, arrived], DECISION_SCHEMA)
     owners = np.concatenate([stored_ids, arrived_ids])
     winners, conflicts = _choose_impressions(rows, owners, ids)
-    outcomes, crowded = _distinct_outcomes(outcomes_of(rows), owners)
-    merged = rows.take(winners)
-    place = DECISION_SCHEMA.get_field_index("outcomes")
-    merged = merged.set_column(place, "outcomes", outcomes_column(outcomes, ids))
-
+    outcomes = _last_word_by_user(outcomes_of(rows), owners)
+    outcomes, crowded = _within_limit(first_copies(outcomes))
     changed = winners >= len(stored)
+    # Another impression may mean another campaign, and so other prices.
+    outcomes.items["standing"][changed[outcomes.owners]] = states.UNPRICED
+    merged = with_outcomes(rows.take(winners), outcomes)
+
+    # A withdrawal of what has expired leaves nothing to store.
+    changed &= (merged["ts"].to_numpy() != NO_IMPRESSION) | (
+        pc.binary_length(merged["outcomes"]).to_numpy() > 0
+    )
     more = pc.not_equal(merged["outcomes"].take(stored_ids), stored["outcomes"])
     changed[stored_ids] |= more.to_numpy(zero_copy_only=False)
     return Merged(merged, changed, rows["id"].take(conflicts), merged["id"].take(crowded))
@@ -84,7 +84,7 @@ def _differ(rows: pa.RecordBatch, rivals: Ints, holders: Ints) -> NDArray[np.boo
         return pc.not_equal(plain.take(rivals), plain.take(holders)).to_numpy(zero_copy_only=False)
 
     plainly = unequal(TermsColumn(rows).campaigns())
-    for name in ("ts", "arm", "slice", "group"):
+    for name in ("ts", "arm", "slice", "group", "user", "cost_micros"):
         plainly |= unequal(rows[name])
     # A copy sent again after its campaign changed has another cell, yet is the same event.
     return plainly | ~unequal(rows["terms"]) & (unequal(rows["cell"]) | unequal(rows["detail"]))
@@ -94,20 +94,28 @@ def content_hash(row: dict[str, object]) -> bytes:
     """Settles which of two impressions with the same id and time counts."""
     campaign = parse_terms(str(row["terms"])).campaign
     content = orjson.dumps([campaign, row["arm"], row["slice"], row["group"], row["cell"]])
-    return blake2b(content).digest() + blake2b(row["detail"]).digest()  # type: ignore[arg-type]
+    rest = repr([row["cost_micros"], row["user"], row["detail"]]).encode()
+    return blake2b(content).digest() + blake2b(rest).digest()
 
 
-def _distinct_outcomes(outcomes: Outcomes, owners: Ints) -> tuple[Outcomes, Ints]:
-    """The first copy of each, by owner, kind and time; and the owners of those over the limit."""
-    items, owner = outcomes.items, owners[outcomes.owners]
-    order = np.lexsort((items["value_micros"], items["ts"], items["key"], items["kind"], owner))
-    items, owner = items[order], owner[order]
-    run = owner * 2 + items["kind"]
-    first = np.ones(len(items), bool)
-    first[1:] = (run[1:] != run[:-1]) | (items["key"][1:] != items["key"][:-1])
-    items, owner, run = items[first], owner[first], run[first]
+def _last_word_by_user(outcomes: Outcomes, owners: Ints) -> Outcomes:
+    """Each row that comes by user holds all revisions of an order, and replaces earlier ones."""
+    items, rows = outcomes
+    kept = items["way"] != states.WITHDRAWN
+    routed = np.flatnonzero(items["way"] != states.BY_ID)
+    firsts, orders = group_by_key(np.stack([owners[rows[routed]], items["key"][routed]]))
+    last_rows = np.zeros(len(firsts), np.int64)
+    np.maximum.at(last_rows, orders, rows[routed])
+    kept[routed] &= rows[routed] == last_rows[orders]
+    return Outcomes(items, owners[rows]).pick(kept)
 
-    order = np.lexsort((items["ts"], run))
-    items, owner = items[order], owner[order]
-    kept = np.arange(len(run)) - np.searchsorted(run, run) < MAX_OUTCOMES
-    return Outcomes(items[kept], owner[kept]), owner[~kept]
+
+def _within_limit(outcomes: Outcomes) -> tuple[Outcomes, Ints]:
+    """The earliest of each owner and kind, and the owners of the rest."""
+    runs = outcomes.owners * 2 + outcomes.items["kind"]
+    beyond = np.arange(len(runs)) - np.searchsorted(runs, runs) >= MAX_OUTCOMES
+    if not beyond.any():
+        return outcomes, outcomes.owners[:0]
+    kept = np.ones(len(runs), bool)
+    kept[np.lexsort((outcomes.items["ts"], runs))[beyond]] = False
+    return outcomes.pick(kept), outcomes.owners[~kept]

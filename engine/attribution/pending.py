@@ -53,6 +53,9 @@ class Pending:
         waiting = verdicts.ts == NO_IMPRESSION
         clicked = (verdicts.click_ts != NONE).view(np.int8)
         lifetimes = np.where(waiting, SKEW_MS + wait_ms, spans[clicked, terms.codes])
+        revisable = verdicts.conversions.owners[~waiting[verdicts.conversions.owners]]
+        refund_spans = np.maximum(seen, terms.refund_ms) + terms.lateness_ms
+        lifetimes[revisable] = refund_spans[terms.codes[revisable]]
         starts = np.where(waiting, verdicts.last_outcome_ts, verdicts.ts)
         # Rounded up by at most a sixteenth of the lifetime, so that many rows share a deadline.
         shift = np.maximum(np.frexp(lifetimes)[1] - 5, 10)

@@ -9,7 +9,7 @@ from engine.events.kinds import SLICES
 from policies.settings import MINUTE_MS
 from policies.tallies import TALLY_SCHEMA
 from state import columns
-from state.hashing import sum_by_key
+from state.hashing import group_by_key
 
 CAMPAIGN_TALLY_SCHEMA = TALLY_SCHEMA.insert(0, pa.field("campaign", columns.LABEL))
 
@@ -34,12 +34,14 @@ def _tally(verdicts: Verdicts, sign: int) -> pa.RecordBatch:
         "value_micros": verdicts.value_micros,
     }
     keys = np.stack([*map(columns.codes_of, labels.values()), *numbers.values()])
-    firsts, sums = sum_by_key(keys, np.where(ts == NO_IMPRESSION, 0, sign))
-    firsts, sums = firsts[sums != 0], sums[sums != 0]
-    tallies = (
-        pa.record_batch(labels | numbers).take(firsts).append_column("decisions", pa.array(sums))
-    )
-    tallies = tallies.append_column("cost_micros", pa.array(np.zeros_like(sums)))
+    firsts, groups = group_by_key(keys)
+    sums = {name: np.zeros(len(firsts), np.int64) for name in ("decisions", "cost_micros")}
+    np.add.at(sums["decisions"], groups, np.where(ts == NO_IMPRESSION, 0, sign))
+    np.add.at(sums["cost_micros"], groups, sign * rows["cost_micros"].to_numpy())
+    served = np.flatnonzero(sums["decisions"])
+    tallies = pa.record_batch(labels | numbers).take(firsts[served])
+    for name, column in sums.items():
+        tallies = tallies.append_column(name, pa.array(column[served]))
     return tallies.select(CAMPAIGN_TALLY_SCHEMA.names)
 
 

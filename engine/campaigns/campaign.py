@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from engine.campaigns.crediting import Crediting
 from engine.campaigns.experiment import Experiment, Group
 from engine.campaigns.setting import duration_text
 from policies.catalog import Policy, policy_name
@@ -72,6 +73,8 @@ class Campaign:
     experiment: Experiment = field(default_factory=Experiment)
     archive: bool = False
     auctions: bool = False
+    conversions: Crediting = field(default_factory=Crediting)
+    advertiser: str | None = None
 
     def of_group(self, group: Group) -> "Campaign":
         """The campaign as that group runs it."""
@@ -110,6 +113,8 @@ class Campaign:
                 "experiment": _experiment_spec(self.experiment) or None,
                 "archive": self.archive or None,
                 "auctions": self.auctions or None,
+                "conversions": self.conversions.spec,
+                "advertiser": self.advertiser,
             }
         )
 

@@ -9,6 +9,7 @@ import orjson
 
 from engine.campaigns.arms import parse_arms
 from engine.campaigns.campaign import DEFAULT_EXPLORE, DEFAULT_WINDOWS, Campaign
+from engine.campaigns.crediting import parse_crediting
 from engine.campaigns.parse_experiment import parse_experiment
 from engine.campaigns.setting import Setting, suggestion
 from engine.errors import InputError
@@ -22,13 +23,14 @@ MAX_SPEC_BYTES = 200_000
 
 _KEYS = ("arms", "goal", "context", "policy", "explore", "windows", "half_life", "prior", "paused")
 _MEASURING_KEYS = ("experiment", "archive", "auctions")
+_CREDITING_KEYS = ("conversions", "advertiser")
 
 
 def parse_campaign(name: str, spec: object) -> Campaign:
     """Takes any JSON value, and raises `InputError` unless it is a sound campaign."""
     name = Setting("a campaign's name", name).name()
     setting = Setting("", None).child(name, spec)
-    keys = setting.keys((*_KEYS, *_MEASURING_KEYS), "{arms: [red, blue]}")
+    keys = setting.keys((*_KEYS, *_MEASURING_KEYS, *_CREDITING_KEYS), "{arms: [red, blue]}")
     arms = parse_arms(keys["arms"])
     names = [arm.name for arm in arms]
     prior, prior_campaign = _parse_prior(keys["prior"], name)
@@ -46,6 +48,8 @@ def parse_campaign(name: str, spec: object) -> Campaign:
         prior=prior,
         prior_campaign=prior_campaign,
         paused=keys["paused"].flag(),
+        conversions=parse_crediting(keys["conversions"]),
+        advertiser=None if keys["advertiser"].absent else keys["advertiser"].name(),
         experiment=parse_experiment(
             keys["experiment"], names, context, lambda it: _parse_policy(it, names)
         ),

@@ -1,78 +1,112 @@
 """Decoded events as decision rows."""
 
-from collections.abc import Mapping
-from hashlib import blake2b
+import zlib
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from engine.attribution import decisions
-from engine.attribution.decisions import DECISION_SCHEMA, Outcomes, outcomes_column
+from engine.attribution.decisions import (
+    DECISION_SCHEMA,
+    Terms,
+    empty_bytes,
+    outcome_only_rows,
+    terms_label,
+    terms_of,
+)
 from engine.attribution.exploration import Detail
-from engine.campaigns import DEFAULT_WINDOWS, Campaign
+from engine.attribution.outcomes import CONVERSION, OUTCOME, Items, Outcomes
+from engine.campaigns import Campaign
 from engine.events.cells import cells_for
-from engine.events.decode import Decoded, name_text
-from engine.events.kinds import EXPLORE, SLICES
-from engine.events.schema import Impression
+from engine.events.check import Decoded, filled
+from engine.events.kinds import EXPLORE
+from engine.events.users import hash_users, user_text
 from policies.settings import ContextField
 from state import columns
 from state.hashing import hash_texts
 
-_SLICE_CODES = {name or None: code for code, name in enumerate(SLICES)}
-_NO_CONTEXT = msgspec.Raw(b"{}")
+
+class Origin(NamedTuple):
+    """Where a batch was read."""
+
+    topic: str
+    partition: int
+    offsets: Sequence[int]
+
+
+def topic_checksum(topic: str) -> int:
+    return zlib.crc32(topic.encode())
 
 
 def impression_rows(
     decoded: Decoded, campaigns: Mapping[str, Campaign], secret: bytes
 ) -> pa.RecordBatch:
-    names = decoded.columns["campaign"].dictionary_encode()
-    terms, field_sets = [], []
-    for name in names.dictionary.to_pylist():
-        campaign = campaigns.get(name)
-        fields = campaign.context if campaign else ()
-        windows = campaign.windows if campaign else DEFAULT_WINDOWS
-        terms.append(decisions.terms_label(name, windows, fields))
-        field_sets.append(fields)
-    slices = np.frombuffer(bytes([_SLICE_CODES[it.slice] for it in decoded.events]), np.int8)
-    found = {
-        "id": decoded.columns["id"],
-        "ts": decoded.columns["ts"],
-        "terms": columns.labels(columns.codes_of(names), terms),
-        "arm": decoded.columns["arm"].dictionary_encode(),
-        "group": decoded.columns["group"].dictionary_encode(),
-        "cell": _cells(decoded.columns["context"], names, field_sets),
-        "slice": slices,
-        "detail": _details(decoded.events, np.flatnonzero(slices == EXPLORE), secret),
-        "outcomes": _empty(len(slices)),
+    given = decoded.columns
+    names = given["campaign"].dictionary_encode()
+    found = [(name, campaigns.get(name)) for name in names.dictionary.to_pylist()]
+    field_sets = [campaign.context if campaign else () for _, campaign in found]
+    users = hash_users(given["user"], secret)
+    logged = np.flatnonzero(given["slice"].to_numpy() == EXPLORE)
+    rows = {
+        "id": given["id"],
+        "ts": given["ts"],
+        "terms": columns.labels(columns.codes_of(names), [terms_of(*it) for it in found]),
+        "arm": given["arm"].dictionary_encode(),
+        "group": given["group"].dictionary_encode(),
+        "cell": _cells(given["context"], names, field_sets),
+        "offer": given["candidates"],
+        "slice": given["slice"],
+        "propensity": given["propensity"].to_numpy(zero_copy_only=False).astype(np.float32),
+        "user": users,
+        "cost_micros": _micros(given["cost"]),
+        "detail": _details(given, users, logged),
+        "outcomes": empty_bytes(len(decoded)),
     }
-    return pa.record_batch(found, schema=DECISION_SCHEMA)
+    return pa.record_batch(rows, schema=DECISION_SCHEMA)
 
 
-def outcome_rows(decoded: Decoded) -> pa.RecordBatch:
-    count = len(decoded.events)
-    items = np.zeros(count, decisions.OUTCOME)
+def click_rows(decoded: Decoded) -> pa.RecordBatch:
+    return outcome_only_rows(decoded.columns["id"], _outcomes(decoded))
+
+
+def conversion_rows(decoded: Decoded, origin: Origin, secret: bytes) -> pa.RecordBatch:
+    """One without an id keeps its user and advertiser, by which it will find a decision."""
+    given, outcomes = decoded.columns, _outcomes(decoded)
+    _fill_conversions(outcomes.items, given)
+    outcomes.items["offset"] = np.asarray(origin.offsets)[np.asarray(decoded.positions)]
+    outcomes.items["partition"] = origin.partition
+    outcomes.items["topic"] = topic_checksum(origin.topic)
+    advertisers = given["advertiser"].dictionary_encode()
+    labels = [terms_label(Terms(advertiser=it)) for it in advertisers.dictionary.to_pylist()]
+    return outcome_only_rows(
+        given["id"],
+        outcomes,
+        terms=columns.labels(columns.codes_of(advertisers), labels),
+        user=np.where(filled(given["id"]), 0, hash_users(given["user"], secret)),
+    )
+
+
+def _outcomes(decoded: Decoded) -> Outcomes:
+    items = np.zeros(len(decoded), OUTCOME)
     items["key"] = items["ts"] = decoded.columns["ts"].to_numpy()
-    if (ids := decoded.columns.get("conversion_id")) is not None:
-        items["kind"] = decisions.CONVERSION
-        named = pc.binary_length(ids).to_numpy() > 0
-        items["key"][named] = hash_texts(ids)[named]
-        items["value_micros"] = np.rint(np.array([it.value or 0.0 for it in decoded.events]) * 1e6)
-    blank = columns.labels(np.zeros(count, np.int32), [""])
-    found = {
-        "id": decoded.columns["id"],
-        "ts": np.full(count, decisions.NO_IMPRESSION),
-        **dict.fromkeys(("terms", "arm", "group", "cell"), blank),
-        "slice": np.zeros(count, np.int8),
-        "detail": _empty(count),
-        "outcomes": outcomes_column(Outcomes(items, np.arange(count)), count),
-    }
-    return pa.record_batch(found, schema=DECISION_SCHEMA)
+    return Outcomes(items, np.arange(len(items)))
 
 
-def hash_user(user: str, secret: bytes) -> str:
-    return blake2b(user.encode(), key=secret, digest_size=12).hexdigest()
+def _fill_conversions(items: Items, given: Mapping[str, pa.Array]) -> None:
+    items["kind"] = CONVERSION
+    items["type"] = hash_texts(given["type"]).view("i8")
+    items["named"] = named = filled(given["conversion_id"])
+    names = hash_texts(given["conversion_id"]).view("i8")
+    items["key"] = np.where(named, names, items["ts"] ^ items["type"])
+    items["value_micros"] = _micros(given["value"])
+    for name in ("currency", "revision", "retracted"):
+        items[name] = given[name].to_numpy(zero_copy_only=False)
+
+
+def _micros(amounts: pa.Array) -> columns.Ints:
+    return np.rint(amounts.to_numpy() * 1e6).astype(np.int64)
 
 
 def _cells(
@@ -92,22 +126,19 @@ def _cells(
     return columns.labels(columns.codes_of(cells)[columns.codes_of(pairs)], cells.dictionary)
 
 
-def _details(events: list[Impression], logged: columns.Ints, secret: bytes) -> pa.Array:
-    def detail(event: Impression) -> Detail:
-        user, candidates = name_text(event.user), event.candidates
-        return Detail(
-            _NO_CONTEXT if event.context == msgspec.Raw(b"null") else event.context,
-            event.propensity,
-            event.version,
-            None if candidates is None else [name_text(it) or str(it) for it in candidates],
-            hash_user(user, secret) if user else None,
-        )
+def _details(given: Mapping[str, pa.Array], users: columns.Ints, logged: columns.Ints) -> pa.Array:
+    def raw(name: str) -> list[bytes | str]:
+        return given[name].take(logged).dictionary_decode().to_pylist()
 
-    encoded = [msgspec.json.encode(detail(events[row])) for row in logged.tolist()]
-    sizes = np.zeros(len(events), np.int64)
+    details = map(
+        Detail,
+        [msgspec.Raw(b"{}" if it == b"null" else it) for it in raw("context")],
+        given["propensity"].take(logged).to_pylist(),
+        given["version"].take(logged).to_pylist(),
+        map(msgspec.Raw, raw("candidates")),
+        map(user_text, users[logged].tolist()),
+    )
+    encoded = list(map(msgspec.json.encode, details))
+    sizes = np.zeros(len(users), np.int64)
     sizes[logged] = list(map(len, encoded))
     return columns.from_parts(columns.offsets_of(sizes), b"".join(encoded), pa.binary())
-
-
-def _empty(count: int) -> pa.Array:
-    return columns.from_parts(np.zeros(count + 1, np.int64), b"", pa.binary())

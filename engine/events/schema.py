@@ -16,33 +16,47 @@ MIN_TS = 10**11
 # A whole number stands for its text.
 Name = str | int | float
 Time = int | float | Annotated[datetime, Meta(tz=True)]
+Whole = Annotated[int, Meta(ge=0, le=2**53)]
+
+NULL = Raw(b"null")
 
 
-class Event(Struct, gc=False):
+class Click(Struct, gc=False):
     id: Name
     ts: Time
 
 
-class Impression(Event, gc=False):
+class Impression(Struct, gc=False):
+    id: Name
+    ts: Time
     campaign: Name
     arm: Name
-    # Left unparsed: most contexts repeat, so only the distinct ones are looked into.
-    context: Raw = Raw(b"null")
+    # Left unparsed: most of these two repeat, so only the distinct ones are looked into.
+    context: Raw = NULL
+    candidates: Raw = NULL
     propensity: Annotated[float, Meta(gt=0, le=1)] | None = None
     slice: Literal["explore", "policy", "control", "fallback"] | None = None
     group: Name | None = None
-    version: Annotated[int, Meta(ge=0, le=2**53)] | None = None
-    candidates: list[Name] | None = None
+    version: Whole | None = None
     user: Name | None = None
+    cost: Annotated[float, Meta(ge=0, le=MAX_VALUE)] | None = None
 
 
-class Conversion(Event, gc=False):
+class Conversion(Struct, gc=False):
+    ts: Time
+    id: Name | None = None
     value: Annotated[float, Meta(ge=-MAX_VALUE, le=MAX_VALUE)] | None = None
     conversion_id: Name | None = None
+    type: Name | None = None
+    currency: Annotated[str, Meta(pattern=r"\A[A-Za-z]{0,8}\Z")] | None = None
+    revision: Whole | None = None
+    retracted: bool | None = None
+    user: Name | None = None
+    advertiser: Name | None = None
 
 
-EVENT_TYPES: dict[str, type[Event]] = {
+EVENT_TYPES: dict[str, type[Struct]] = {
     "impressions": Impression,
-    "clicks": Event,
+    "clicks": Click,
     "conversions": Conversion,
 }

@@ -5,11 +5,13 @@ import pyarrow as pa
 
 from engine import metrics
 from engine.attribution.clock import Clock, Patience, Report
-from engine.attribution.decisions import CLICK, DECISION_SCHEMA, NO_IMPRESSION, outcomes_of
+from engine.attribution.decisions import DECISION_SCHEMA, NO_IMPRESSION
 from engine.attribution.exploration import exploration_records
 from engine.attribution.judge import Fates, judge
 from engine.attribution.merge import merge
+from engine.attribution.outcomes import CLICK, outcomes_of
 from engine.attribution.pending import Pending
+from engine.attribution.pricing import price
 from engine.attribution.tallying import signed_tallies
 from engine.campaigns import DEFAULT_WINDOWS
 from engine.stages import blocks
@@ -86,6 +88,7 @@ class Attribute(Stage):
             if len(culprits):
                 totals.note(name, len(culprits), culprits[-1].as_py(), self._now_ms)
 
+        merged, _ = price(merged, self._accepted.campaigns)
         replaced = merged.changed[found.places]
         before = judge(found.rows.filter(replaced))
         after = judge(merged.rows if merged.changed.all() else merged.rows.filter(merged.changed))

@@ -4,9 +4,11 @@ import numpy as np
 
 from engine import metrics
 from engine.attribution.clock import Patience, Report
+from engine.events.admission import Admission
 from engine.events.dead_letters import dead_letter
-from engine.events.decode import Reject, decode
-from engine.events.rows import impression_rows, outcome_rows
+from engine.events.decode import decode
+from engine.events.parse import Reject
+from engine.events.rows import Origin, click_rows, conversion_rows, impression_rows
 from engine.stages import blocks
 from engine.stages.accepted import Accepted
 from engine.stages.stored import Stored
@@ -37,15 +39,21 @@ class Ingest(Stage):
 
     def step(self, batch: Batch, out: Outbox) -> None:
         decoded = decode(self._kind, batch.records.values, batch.now_ms)
+        if self._kind == "conversions":
+            decoded = Admission(self._accepted.campaigns.values()).admit(decoded)
         report = Report(
             self._kind, self._seat.partition, batch.partitions, batch.now_ms, batch.at_end_ms
         )
         rows = None
-        if decoded.events:
+        if decoded:
             if self._kind == "impressions":
                 rows = impression_rows(decoded, self._accepted.campaigns, self._seat.secret)
+            elif self._kind == "clicks":
+                rows = click_rows(decoded)
             else:
-                rows = outcome_rows(decoded)
+                topic = self._topics.events[self._kind].name
+                origin = Origin(topic, self._seat.partition, batch.records.offsets())
+                rows = conversion_rows(decoded, origin, self._seat.secret)
             ts = decoded.columns["ts"].to_numpy()
             middle = (len(ts) - 1) // 2
             report.median_ts, report.max_ts = int(np.partition(ts, middle)[middle]), int(ts.max())

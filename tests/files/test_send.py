@@ -114,7 +114,7 @@ def test_bad_rows_are_named_and_sent_to_be_refused(shell):
         assert said in result.stderr
     stored = shell.stored("conversions")
     decoded = decode("conversions", stored, TS)
-    assert ([event.id for event in decoded.events], len(decoded.rejects)) == (["1", "6"], 5)
+    assert (decoded.columns["id"].to_pylist(), len(decoded.rejects)) == (["1", "6"], 5)
     assert max(map(len, stored)) < 1_000_000
 
 
@@ -172,5 +172,5 @@ def test_rows_reach_kafka(shell, kafka, prefix):
     assert result.exit_code == 0
     stored = shell.stored("clicks", kafka=Connection(kafka.address), prefix=prefix)
     decoded = decode("clicks", stored, TS)
-    assert sorted(int(event.id) for event in decoded.events) == list(range(30_000))
+    assert sorted(map(int, decoded.columns["id"].to_pylist())) == list(range(30_000))
     assert len(decoded.rejects) == 1

@@ -7,7 +7,7 @@ import pytest
 from state import segments
 from state.columns import LABEL
 from state.errors import StateError
-from state.hashing import hash_texts, sum_by_key
+from state.hashing import group_by_key, hash_texts
 from state.index import HashIndex
 from state.segments import SegmentStore, Shelf
 from state.table import Table
@@ -25,7 +25,8 @@ def test_the_hash_of_an_id_never_changes():
 
 def test_sums_by_key_equal_a_plain_count():
     keys = np.random.default_rng(0).integers(-2, 3, (3, 5_000))
-    firsts, sums = sum_by_key(keys, np.ones(5_000, np.int64))
+    firsts, groups = group_by_key(keys)
+    sums = np.bincount(groups)
     distinct, counts = np.unique(keys, axis=1, return_counts=True)
     found = dict(zip(map(tuple, keys.T[firsts]), sums, strict=True))
     assert found == dict(zip(map(tuple, distinct.T), counts, strict=True))
