@@ -7,7 +7,7 @@ import numpy as np
 from policies.arrays import Floats, Ints, ratio, sum_by, sum_rows_by
 from policies.evidence import Evidence, outcome_kinds
 from policies.settings import HOUR_MS, MINUTE_MS, ModelSettings, Progress
-from policies.tallies.grids import DELAY_BINS, DELAY_EDGES_MS, STEPS, bucket_of, cohort_starts
+from policies.tallies.grids import DELAY_BINS, DELAY_EDGES_MS, STEPS, bucket_of
 from policies.tallies.ledger import Axis
 from policies.tallies.summary import (
     CLICK_CONVERSIONS,
@@ -93,7 +93,7 @@ def _cohorts(
     evidence: Evidence, kinds: tuple[int, ...], progress: Progress
 ) -> tuple[Ints, Floats, Floats, Floats, Floats]:
     """The cohorts with traffic: starts, impressions by arm, outcomes, first and last times."""
-    ledger, starts = evidence.summary.cohorts, cohort_starts(evidence.summary.now_ms)
+    ledger, starts = evidence.summary.cohorts, evidence.summary.cohort_starts
     arm = evidence.arm_of[ledger[Axis.ARM]]
     cohort, counts, arm = ledger[Axis.TIME][arm >= 0], ledger.counts[arm >= 0], arm[arm >= 0]
     flat = sum_by(cohort * evidence.arms + arm, counts[:, IMPRESSIONS], len(starts) * evidence.arms)

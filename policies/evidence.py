@@ -8,7 +8,6 @@ from numba import njit
 from policies.arrays import Floats, Ints
 from policies.contexts import Contexts, find_contexts
 from policies.settings import Goal, ModelSettings
-from policies.tallies.grids import period_starts
 from policies.tallies.ledger import Axis, Ledger
 from policies.tallies.summary import (
     CLICK_CONVERSIONS,
@@ -53,7 +52,7 @@ class Evidence:
         place = {name: index for index, name in enumerate(settings.arms)}
         self.arm_of = np.array([place.get(name, -1) for name in summary.names[Axis.ARM]], np.int64)
         """The index of each tallied arm among the applied ones, or -1."""
-        self.period_starts = period_starts(summary.now_ms)
+        self.period_starts = summary.period_starts
 
         cells, kinds = summary.names[Axis.CELL], outcome_kinds(settings.goal)
         by_cell = np.arange(len(cells))

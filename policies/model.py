@@ -1,6 +1,6 @@
 """The default model: from a campaign's tallies to a posterior. docs/model.md explains it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,12 +8,13 @@ from policies.ages import measure_ages
 from policies.arrays import Floats, ratio
 from policies.change import Memory, memories
 from policies.contexts import Contexts
+from policies.costs import Costs, learn_costs
 from policies.delay import Delays, learn_delays
 from policies.evidence import Evidence
 from policies.periods import fit_periods, shrunken_levels, timing_within_periods
 from policies.rates import Rates, summarise_rates
 from policies.rewards import Rewards, binary_rewards, value_rewards
-from policies.settings import DAY_MS, ModelSettings, Progress
+from policies.settings import DAY_MS, VALUED_GOALS, ModelSettings, Progress
 from policies.stories import Fitter, Story
 from policies.tallies import Tallies
 
@@ -44,13 +45,15 @@ class Model:
     """Whether any outcome, or a prior, sets the arms apart."""
     changed_ms: int | None
     """About when the arms last changed, if they probably did."""
+    costs: Floats | None = None
+    """Of an impression, where the goal is profit and there is a value to set them against."""
 
     @property
     def has_rates(self) -> bool:
         """False while `rates` would be no more than the model's own starting guess."""
         prior = self.settings.prior
-        seen = self.successes if self.settings.goal == "value" else self.trials
-        return bool(seen.any() or prior.rate or prior.arm_rates)
+        seen = self.successes if self.settings.goal in VALUED_GOALS else self.trials
+        return bool(seen.any() or prior.rate or prior.arm_rates or self.costs is not None)
 
 
 def fit_model(tallies: Tallies, settings: ModelSettings, progress: Progress) -> Model:
@@ -59,7 +62,7 @@ def fit_model(tallies: Tallies, settings: ModelSettings, progress: Progress) -> 
     delays = learn_delays(ages, settings.prior)
     served = np.maximum(evidence.impressions.by_period(), 0)
     matured = (served * delays.maturity).sum(0)
-    if settings.goal == "value":
+    if settings.goal in VALUED_GOALS:
         rewards = value_rewards(evidence, matured)
     else:
         rewards = binary_rewards(evidence.outcomes, matured)
@@ -95,7 +98,7 @@ def fit_model(tallies: Tallies, settings: ModelSettings, progress: Progress) -> 
     totals = rewards.totals.by_context(fading[:, None]) + rewards.shift * trials
     remembered = stories[0].weights >= 0.5
     changed = settings.half_life_ms is None and served[~remembered].any()
-    return Model(
+    model = Model(
         settings,
         evidence.contexts,
         traffic,
@@ -109,6 +112,31 @@ def fit_model(tallies: Tallies, settings: ModelSettings, progress: Progress) -> 
         pending=ratio(outcomes, matured) * np.maximum(served.sum(0) - matured, 0),
         informed=bool(fitter.informed or settings.prior.arm_rates),
         changed_ms=int(evidence.period_starts[remembered.argmax()]) if changed else None,
+    )
+    # Cost shows at once and value late, so until value has had its chance the cheapest would win.
+    if settings.goal == "profit" and (model.has_rates or not delays.provisional):
+        return _less_costs(model, learn_costs(evidence, served, ages_ms, fading))
+    return model
+
+
+def _less_costs(model: Model, costs: Costs) -> Model:
+    rewards, prices = model.rewards, costs.by_context
+    if not prices.any():
+        return model
+    # What an arm saves on its context's dearest is a reward, which keeps them all from 0 to 1.
+    scale, dearest = rewards.largest + rewards.shift, prices.max(1, keepdims=True)
+    saved = (dearest - prices) * model.trials
+    stories = tuple(
+        replace(it, posterior=replace(it.posterior, costs=prices / rewards.uplift))
+        for it in model.stories
+    )
+    return replace(
+        model,
+        stories=stories,
+        rates=model.rates.less(costs, model.traffic),
+        successes=(model.successes * scale + saved) / (scale + dearest),
+        informed=True,
+        costs=prices,
     )
 
 

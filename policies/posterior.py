@@ -23,6 +23,8 @@ class Posterior:
     outer_slopes: Floats
     outer_covariance: Floats
     """An error that no layer absorbs is `outer_slopes` @ the arm effects' error, plus noise."""
+    costs: Floats | None = None
+    """Contexts × arms. With them, arms are ranked by rate less cost."""
 
     @classmethod
     def of(
@@ -32,6 +34,10 @@ class Posterior:
         blame = delay_error @ pooled.prior_precision
         logs = pooled.logs - blame @ (pooled.arm_logs - pooled.prior.mean)
         return cls(logs, pooled, codes, -blame, delay_error - blame @ delay_error + period_error)
+
+    def merit(self, lean: Floats) -> Floats:
+        """Contexts × arms: what ranks the arms, with `lean` added to their log rates."""
+        return self.logs + lean if self.costs is None else np.exp(self.logs + lean) - self.costs
 
     def draw(
         self, arms: Ints, draws: int, spread: float, lean: Floats, rng: np.random.Generator
@@ -43,7 +49,8 @@ class Posterior:
         outer += _root(self.outer_covariance) @ rng.standard_normal((size, draws))
         stages = self._stages()
         noise = spread * rng.standard_normal((len(stages), size + 1, draws), np.float32)
-        parts = (self.logs, spread * inner, spread * outer + lean, stages, noise)
+        costs = np.zeros((0, size)) if self.costs is None else self.costs
+        parts = (self.logs, costs, spread * inner, spread * outer + lean, stages, noise)
         return Draws(arms, *(np.ascontiguousarray(it, np.float32) for it in parts))
 
     def mix_variance(self, shares: Floats) -> Floats:
@@ -92,6 +99,8 @@ class Draws:
 
     arms: Ints
     centre: Floats
+    costs: Floats
+    """With no rows, scores stay log rates."""
     inner: Floats
     outer: Floats
     stages: Floats
@@ -103,7 +112,7 @@ class Draws:
         Those are the first `kept_draws`, then one for each arm that won only later; unused
         places hold NaN.
         """
-        parts = (self.centre, self.inner, self.outer, self.stages, self.noise)
+        parts = (self.centre, self.costs, self.inner, self.outer, self.stages, self.noise)
         return _contest(*parts, self.arms, kept_draws, kept_draws + min(len(self.arms), kept_draws))
 
 
@@ -114,6 +123,7 @@ def _root(covariance: Floats) -> Floats:
 @njit(cache=True, nogil=True, fastmath={"contract", "reassoc"})
 def _contest(
     centre: Floats,
+    costs: Floats,
     inner: Floats,
     outer: Floats,
     stages: Floats,
@@ -147,16 +157,21 @@ def _contest(
             best[draw], winner[draw] = -np.inf, 0
         for place in range(len(arms)):
             arm, label = arms[place], np.int32(place)
+            # The errors are not needed again, so they become the scores.
             for draw in range(draws):
-                score = centre[context, arm] + error[arm, draw] + outer[arm, draw]
+                error[arm, draw] += centre[context, arm] + outer[arm, draw]
+            if len(costs):
+                for draw in range(draws):
+                    error[arm, draw] = np.exp(error[arm, draw]) - costs[context, arm]
+            for draw in range(draws):
+                score = error[arm, draw]
                 winner[draw] = label if score > best[draw] else winner[draw]
                 best[draw] = max(score, best[draw])
         stored = 0
         for draw in range(draws):
             if stored < room and (draw < first or wins[context, winner[draw]] == 0):
                 for place, arm in enumerate(arms):
-                    score = centre[context, arm] + error[arm, draw] + outer[arm, draw]
-                    scores[context, stored, place] = score
+                    scores[context, stored, place] = error[arm, draw]
                 stored += 1
             wins[context, winner[draw]] += 1
     return wins, scores

@@ -2,13 +2,24 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
-Goal = Literal["clicks", "conversions", "value"]
+Goal = Literal["clicks", "conversions", "value", "profit"]
+VALUED_GOALS = ("value", "profit")
+"""The goals that are amounts, where the others are shares of impressions."""
 
 MINUTE_MS = 60_000
 HOUR_MS = 60 * MINUTE_MS
 DAY_MS = 24 * HOUR_MS
+NEVER_MS = 10**10 * MINUTE_MS
+"""Later than any time."""
+
+
+class Span(NamedTuple):
+    """From one time until just before another."""
+
+    from_ms: int = 0
+    until_ms: int = NEVER_MS
 
 
 @dataclass(frozen=True)
@@ -41,7 +52,7 @@ class Prior:
     """What is believed before the campaign's own traffic."""
 
     rate: float | None = None
-    """The goal per impression of a typical arm."""
+    """The goal per impression of a typical arm; for profit, the value before cost."""
     arm_rates: Mapping[str, float] = field(default_factory=dict)
     delay: tuple[tuple[int, float], ...] = ()
     """Rising ages in milliseconds, each with the share of outcomes that has arrived by then."""

@@ -24,7 +24,9 @@ def prior_from(tallies: Tallies, settings: ModelSettings, progress: Progress) ->
     wanted = "clicks" if settings.goal == "clicks" else "conversions"
     if not any(getattr(totals[name], wanted) for name in arms):
         return None
-    model = fit_model(tallies, replace(settings, arms=arms, prior=Prior()), progress)
+    # Prices are soon learned afresh, so a prior for profit is one for value.
+    goal = "value" if settings.goal == "profit" else settings.goal
+    model = fit_model(tallies, replace(settings, arms=arms, goal=goal, prior=Prior()), progress)
     if not model.trials.any():
         return None
     rates = {name: rate for name, rate in zip(arms, model.rates.mean, strict=True) if rate > 0}

@@ -54,7 +54,9 @@ class _Grower:
     def __init__(self, contexts: Contexts, traffic: Floats, shares: Floats, logs: Floats) -> None:
         self.contexts, self.traffic = contexts, traffic
         self.features = np.hstack([shares, logs])
-        self.importance = np.repeat([1.0, _RATE_IMPORTANCE / logs.shape[1]], shares.shape[1])
+        self.importance = np.repeat(
+            [1.0, _RATE_IMPORTANCE / logs.shape[1]], [shares.shape[1], logs.shape[1]]
+        )
 
     def split(
         self, node: Node, fields: tuple[int, ...], room: int

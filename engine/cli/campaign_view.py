@@ -9,8 +9,11 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from policies.settings import VALUED_GOALS
+
 _MAX_ARMS = 50
 _MAX_CONTEXTS = 10
+_SPENDING = {"spend": "spend", "cost_per_conversion": "cost/conv.", "return_on_spend": "return"}
 _UNITS = (("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000))
 
 
@@ -51,26 +54,34 @@ def _arms(status: Mapping[str, Any]) -> Table:
     )
     counts = ["impressions", "clicks"]
     counts += [key for key in ("conversions", "value") if any(arm[key] for _, arm in arms)]
+    spending = _SPENDING if status.get("spend") else {}
     hidden = len(arms) - _MAX_ARMS
     caption = f"and {hidden:,} more arms; --json lists them" if hidden > 0 else None
-    table = _table("arm", [*counts, "rate (95%)", "share"], caption)
+    table = _table("arm", [*counts, *spending.values(), "rate (95%)", "share"], caption)
     for name, arm in arms[:_MAX_ARMS]:
         share = "paused" if arm.get("paused") else f"{arm['probability']:.1%}"
         table.add_row(
             plain(name),
             *(f"{arm[key]:,.2f}" if key == "value" else f"{arm[key]:,}" for key in counts),
+            *(_amount(arm[key]) for key in spending),
             _rate(arm["rate"], status.get("goal")),
             share if arm.get("applied", True) else "not applied",
         )
     return table
 
 
+def _amount(amount: float | None) -> str:
+    if amount is None:
+        return "–"
+    return f"{amount:.2g}" if 0 < abs(amount) < 0.1 else f"{amount:,.2f}"
+
+
 def _rate(rate: Mapping[str, Any] | None, goal: str | None) -> str:
     if not rate or rate["high"] is None or (rate["low"], rate["high"]) == (0, 1):
         return "–"
-    scale, unit = (1, "") if goal == "value" else (100, "%")
+    scale, unit = (1, "") if goal in VALUED_GOALS else (100, "%")
     mean, low, high = (f"{float(f'{rate[key] * scale:.3g}'):,g}" for key in ("mean", "low", "high"))
-    return f"{mean}{unit} ({low}–{high})"
+    return f"{mean}{unit} ({low}{' to ' if rate['low'] < 0 else '–'}{high})"
 
 
 def _contexts(busiest: list[dict[str, Any]], count: int) -> Table:
@@ -89,6 +100,9 @@ def _contexts(busiest: list[dict[str, Any]], count: int) -> Table:
 
 
 def _notes(status: Mapping[str, Any]) -> Iterable[str]:
+    if status.get("spend"):
+        spend, each, back = (_amount(status[key]) for key in _SPENDING)
+        yield f"Spend: {spend}; cost per conversion: {each}; return on spend: {back}."
     if (delay := status.get("delay")) and delay["curve"]:
         marks = {
             next(it["age_ms"] for it in delay["curve"] if it["share"] >= share): share

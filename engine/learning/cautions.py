@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from engine.campaigns import Campaign
 from engine.learning.fitting import Fit
-from policies.settings import HOUR_MS
+from policies.settings import HOUR_MS, VALUED_GOALS
 from policies.tallies import ArmTotals, Tallies
 from policies.tallies.ledger import Axis
 from policies.tallies.limits import MAX_UNAPPLIED_ARMS
@@ -39,7 +39,7 @@ def cautions(
     if not campaign.goal_named and any(it.conversions for it in totals.values()):
         yield (
             "Conversions are arriving, but the campaign names no goal, so it learns from clicks. "
-            "Set `goal` to clicks, conversions or value."
+            "Set `goal` to clicks, conversions, value or profit."
         )
     if all(arm.paused for arm in campaign.arms):
         yield "Every arm is paused, so nothing is served."
@@ -62,19 +62,32 @@ def _about_the_data(
             f"The {feed} feed is {behind_ms // HOUR_MS:,} hours behind the impressions, "
             "which wait for it and do not count as misses."
         )
-    if campaign.goal == "value" and any(it.conversions for it in totals.values()):
+    if campaign.goal in VALUED_GOALS and any(it.conversions for it in totals.values()):
         if not any(it.value_micros for it in totals.values()):
-            yield "The goal is value, but no conversion has had a `value`."
+            yield f"The goal is {campaign.goal}, but no conversion has had a `value`."
         if model.rewards.capped_orders:
             yield (
                 f"Unusually large values ({model.rewards.capped_orders:,} of them) are capped in "
                 "the rates, until an arm has several of their size. Totals are exact."
             )
+    if campaign.goal == "profit":
+        yield from _about_cost(campaign, totals)
     if served >= _IMPRESSIONS_TO_JUDGE and tallies.summary.names[Axis.CELL]:
         present = model.contexts.codes.max(0).tolist()
         for field, seen in zip(campaign.context, present, strict=True):
             if not seen and field.name not in tallies.summary.crowded_fields:
                 yield f"No impression has been counted with the context field {field.name!r}."
+
+
+def _about_cost(campaign: Campaign, totals: Mapping[str, ArmTotals]) -> Iterator[str]:
+    judged = {
+        name: totals[name].cost_micros
+        for name in campaign.arm_names
+        if name in totals and totals[name].impressions >= _IMPRESSIONS_TO_JUDGE
+    }
+    if free := [name for name, cost in judged.items() if not cost]:
+        which = _some(free) if len(free) < len(judged) else "any arm"
+        yield f"The goal is profit, but no impression of {which} has had a `cost`."
 
 
 def _some(names: Collection[str]) -> str:

@@ -89,6 +89,8 @@ def _ever_smaller(model: Model, plan: Plan, room: int) -> Iterator[tuple[Node, _
     """Gives up rankings, then rates, and merges leaves last."""
     arms = len(model.settings.arms)
     logs = model.stories[0].posterior.logs[:, plan.arms]
+    if model.costs is not None:
+        logs = np.hstack([logs, np.log(model.costs[:, plan.arms] + 1e-12)])
     limit = int(room / _DETAILS[-1].leaf_bytes(arms))
     details: tuple[_Detail, ...] = _DETAILS
     while limit:

@@ -11,9 +11,11 @@ from engine.learning.cautions import cautions
 from engine.learning.fitting import Fit
 from engine.learning.numbers import significant
 from engine.learning.shares import served_shares
+from engine.learning.spend import spend_of
 from policies.arrays import Floats
 from policies.catalog import policy_name
 from policies.model import Model
+from policies.settings import VALUED_GOALS
 from policies.tallies import ArmTotals, Tallies
 from policies.tallies.summary import OTHERS
 
@@ -29,14 +31,16 @@ def campaign_status(
 ) -> dict[str, Any]:
     """Counts come from `tallies`, which may be newer than `fit`."""
     totals = tallies.totals()
+    paid = any(it.cost_micros for it in totals.values())
     fit = fit if campaign and fit and fit.model.settings.arms == campaign.arm_names else None
     status: dict[str, Any] = {
         "goal": campaign and campaign.goal,
         "policy": campaign and policy_name(campaign.policy),
         "applied": campaign is not None,
         "paused": bool(campaign and campaign.paused),
+        **spend_of(totals.values(), paid),
         "arms": {
-            arm.name: _counts(totals.get(arm.name, ArmTotals()))
+            arm.name: _counts(totals.get(arm.name, ArmTotals()), paid)
             | ({"paused": True} if arm.paused else {})
             for arm in (campaign.arms if campaign else ())
         },
@@ -49,7 +53,7 @@ def campaign_status(
         status["delay"] = _delay(model)
         status["contexts"] = _contexts(model, shares)
         status["last_change_ms"] = model.changed_ms
-    if unlisted := _add_unapplied(status["arms"], totals):
+    if unlisted := _add_unapplied(status["arms"], totals, paid):
         status["warnings"].append(
             f"{len(unlisted):,} arms that are not applied, with "
             f"{sum(it.impressions for it in unlisted):,} impressions, are left out of this list."
@@ -57,7 +61,7 @@ def campaign_status(
     return status
 
 
-def _counts(totals: ArmTotals) -> dict[str, Any]:
+def _counts(totals: ArmTotals, paid: bool) -> dict[str, Any]:
     return {
         "impressions": totals.impressions,
         "clicks": totals.clicks,
@@ -65,17 +69,20 @@ def _counts(totals: ArmTotals) -> dict[str, Any]:
         "click_conversions": totals.click_conversions,
         "view_conversions": totals.view_conversions,
         "value": totals.value_micros / 1_000_000,
+        **spend_of([totals], paid),
         "rate": None,
         "probability": 0.0,
     }
 
 
-def _add_unapplied(arms: dict[str, Any], totals: Mapping[str, ArmTotals]) -> list[ArmTotals]:
+def _add_unapplied(
+    arms: dict[str, Any], totals: Mapping[str, ArmTotals], paid: bool
+) -> list[ArmTotals]:
     """Gives the totals of those for which there is no room."""
     names = sorted(totals.keys() - {OTHERS, *arms}, key=lambda it: (-totals[it].impressions, it))
     room = _ARM_BYTES - len(orjson.dumps(arms))
     for index, name in enumerate(names):
-        entry = {name: _counts(totals[name]) | {"applied": False}}
+        entry = {name: _counts(totals[name], paid) | {"applied": False}}
         room -= len(orjson.dumps(entry))
         if room < 0:
             return [totals[name] for name in names[index:]]
@@ -87,7 +94,7 @@ def _learned(model: Model, shares: Floats) -> list[dict[str, Any]]:
     rates, delays = model.rates, model.delays
     bounds = significant(np.stack([rates.mean, rates.low, rates.high], axis=1), 5).tolist()
     if not model.has_rates:
-        bounds = [[0.0, 0.0, None if model.settings.goal == "value" else 1.0]] * len(bounds)
+        bounds = [[0.0, 0.0, None if model.settings.goal in VALUED_GOALS else 1.0]] * len(bounds)
     ages = {"provisional": delays.provisional, "horizon": delays.horizon_ms}
     medians = delays.ages_ms[(delays.arm_curves >= 0.5).argmax(0)].astype(int).tolist()
     columns = (bounds, (model.traffic @ shares).tolist(), model.pending.round(1).tolist(), medians)

@@ -29,6 +29,8 @@ class Learner:
         cells = [_cell(campaign, context) for context in world.contexts]
         distinct, self._cell_of = np.unique(cells, return_inverse=True)
         names = (world.arms, distinct.tolist(), ["policy", "explore"], [""])
+        costs = np.broadcast_to(world.costs, (len(world.contexts), len(world.arms)))
+        self._cost_micros = np.rint(costs * 1e6).astype(np.int64)
         self._dictionaries = [pa.array(it, pa.string()) for it in names]
 
     def hear(self, news: News) -> None:
@@ -66,8 +68,9 @@ class Learner:
     ) -> Ints:
         labels = (decisions.arms, self._cell_of[decisions.contexts], decisions.explored, 0)
         cohort_ms = decisions.ts // MINUTE_MS * MINUTE_MS
+        cost = sign * self._cost_micros[decisions.contexts, decisions.arms]
         columns = np.broadcast_arrays(
-            *labels, cohort_ms, click_ms, conversion_ms, value_micros, sign, 0
+            *labels, cohort_ms, click_ms, conversion_ms, value_micros, sign, cost
         )
         return np.stack(columns, dtype=np.int64)
 

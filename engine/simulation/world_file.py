@@ -25,7 +25,7 @@ _KEYS = (
     *("arms", "duration", "update", "requests", "starts", "context", "eligible"),
     *("daily_cycle", "effects", "delay_spread", "value_spread"),
 )
-_ARM_KEYS = ("click_rate", "conversion_rate", "delay", "value")
+_ARM_KEYS = ("click_rate", "conversion_rate", "delay", "value", "cost")
 _EXAMPLE = "{world: {arms: {red: {click_rate: 0.02}, blue: {click_rate: 0.03}}}}"
 
 Context = Mapping[str, str | float]
@@ -88,6 +88,7 @@ def _parse_world(setting: Setting, numeric: set[str]) -> World:
         delay_spread=_number(keys["delay_spread"], 1, 0, 3),
         mean_values=np.array([_number(arm["value"], 1, 0, 1e7) for arm in arms]),
         value_spread=_number(keys["value_spread"], 1, 0, 3),
+        costs=np.array([_number(arm["cost"], 0, 0, 1e6) for arm in arms]),
         eligible=keys["eligible"].share(1),
         start_ms=keys["starts"].time_ms() or START_MS,
     )

@@ -45,6 +45,8 @@ class World:
     delay_spread: float = 1.0
     mean_values: Floats | float = 1.0
     value_spread: float = 1.0
+    costs: Floats | float = 0.0
+    """Of an impression. They broadcast as rates do, and no effect changes them."""
     eligible: float = 1.0
     """The chance that an arm is among a request's candidates. There is always at least one."""
     start_ms: int = START_MS
@@ -73,7 +75,9 @@ class World:
         clicked = np.minimum(clicks, conversions)
         counted = clicked * self._arrived(windows.conversion_ms)
         counted = counted + (conversions - clicked) * self._arrived(windows.view_ms)
-        return counted * self.mean_values if goal == "value" else counted
+        if goal == "conversions":
+            return counted
+        return counted * self.mean_values - self.costs * (goal == "profit")
 
     def _arrived(self, age_ms: int) -> Floats | float:
         if age_ms < CLICK_DELAY_MS:

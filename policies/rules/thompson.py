@@ -27,7 +27,7 @@ class Thompson:
             drawn = story.posterior.draw(arms, draws, self.spread, lean, rng)
             wins, kept = drawn.contest(max(1, round(story.chance * RANKED_DRAWS)))
             shares += story.chance * wins / draws
-            merit += story.chance * (story.posterior.logs + lean.mean(1))[:, arms]
+            merit += story.chance * story.posterior.merit(lean.mean(1))[:, arms]
             scores.append(kept)
         return Allocation(shares, merit, np.concatenate(scores, axis=1))
 

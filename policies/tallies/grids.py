@@ -25,19 +25,19 @@ _TIERS = (
 )
 
 
-def period_starts(now_ms: int) -> Ints:
+def period_starts(now_ms: int, fences: tuple[int, ...] = ()) -> Ints:
     """The coarse buckets, for counts by context. The first holds all that is older."""
-    return _starts(now_ms // _M * _M, 1)
+    return _starts(now_ms // _M * _M, 1, fences)
 
 
-def cohort_starts(now_ms: int) -> Ints:
+def cohort_starts(now_ms: int, fences: tuple[int, ...] = ()) -> Ints:
     """The fine buckets, from which ages are measured."""
-    return _starts(now_ms // _M * _M, 2)
+    return _starts(now_ms // _M * _M, 2, fences)
 
 
 @lru_cache(maxsize=64)
-def _starts(now_ms: int, column: int) -> Ints:
-    parts, end = [np.zeros(1, np.int64)], now_ms + _M
+def _starts(now_ms: int, column: int, fences: tuple[int, ...]) -> Ints:
+    parts, end = [np.array([0, *(it for it in fences if it <= now_ms)], np.int64)], now_ms + _M
     for tier, wider in zip(_TIERS, (*_TIERS[1:], _TIERS[-1]), strict=True):
         start = max(0, (now_ms - tier[column]) // wider[0] * wider[0])
         parts.append(np.arange(start, end, tier[0]))

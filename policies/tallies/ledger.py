@@ -7,7 +7,7 @@ from enum import Enum
 import numpy as np
 from numba import njit
 
-from policies.arrays import Ints
+from policies.arrays import Flags, Ints
 
 
 class Axis(Enum):
@@ -51,6 +51,9 @@ class Ledger:
 
     def __getitem__(self, axis: Axis) -> Ints:
         return axis.unpack(self.keys)
+
+    def where(self, rows: Flags) -> "Ledger":
+        return Ledger(self.keys[rows], self.counts[rows])
 
     def relabelled(self, new_indexes: Mapping[Axis, Ints]) -> "Ledger":
         """Moves each index of these axes to its new one, and sums the rows that meet."""

@@ -16,6 +16,7 @@ def pack(summary: Summary) -> bytes:
         "now_ms": summary.now_ms,
         "names": {axis.name: names for axis, names in summary.names.items()},
         "crowded_fields": summary.crowded_fields,
+        "fences": summary.fences,
         "rows": [len(ledger.keys) for ledger in ledgers],
     }
     numbers = np.concatenate(
@@ -44,4 +45,5 @@ def unpack(data: bytes) -> Summary:
         steps, counts, numbers = np.split(numbers, [rows, rows * (width + 1)])
         ledgers[name] = Ledger(np.cumsum(steps), counts.reshape(width, rows).T.copy())
     names = {Axis[axis]: tuple(names) for axis, names in header["names"].items()}
-    return Summary(header["now_ms"], names, tuple(header["crowded_fields"]), **ledgers)
+    crowded, fences = tuple(header["crowded_fields"]), tuple(header["fences"])
+    return Summary(header["now_ms"], names, crowded, fences=fences, **ledgers)

@@ -14,9 +14,10 @@ from policies.tallies.ledger import Axis, Ledger
 from policies.tallies.summary import (
     CLICK_CONVERSIONS,
     CLICKS,
+    COST_HIGH,
     IMPRESSIONS,
+    LOW_BITS,
     SLICES,
-    VALUE_LOW_BITS,
     Summary,
 )
 
@@ -70,7 +71,7 @@ class _Labels:
 
 def add_rows(summary: Summary, rows: pa.Table, now_ms: int, arms: Collection[str]) -> Summary:
     if not len(rows):
-        return summary.relabelled(max(now_ms, summary.now_ms), summary.names, {})
+        return _carried(summary.relabelled(max(now_ms, summary.now_ms), summary.names, {}))
     rows = rows.combine_chunks()
     decisions = rows["decisions"].to_numpy()
     # The clock waits for the slowest feed, and the size of the tallies must not.
@@ -97,6 +98,7 @@ def add_rows(summary: Summary, rows: pa.Table, now_ms: int, arms: Collection[str
         summary.relabelled(now_ms, names, moves), crowded_fields=tuple(sorted(crowded))
     )
     summary = _count(summary, rows, keys[Axis.ARM] | keys[Axis.GROUP], keys[Axis.CELL])
+    summary = _carried(summary)
     return summary.without_unused_names() if withdrawn else summary
 
 
@@ -130,9 +132,9 @@ def _count(summary: Summary, rows: pa.Table, owners: Ints, cells: Ints) -> Summa
     )
     slices = _Labels.of(rows["slice"], decisions)
     slice_of = slices.per_row(np.array([SLICES.index(name) for name in slices.names]))
-    starts = grids.cohort_starts(summary.now_ms)
+    starts = summary.cohort_starts
     cohort = grids.bucket_of(cohort_ms, starts)
-    periods = Axis.TIME.pack(grids.bucket_of(starts, grids.period_starts(summary.now_ms)))
+    periods = Axis.TIME.pack(grids.bucket_of(starts, summary.period_starts))
     cohort_keys = Axis.TIME.pack(cohort) | owners | slice_of
     period_keys = periods[cohort] | owners
     cell_keys = period_keys | cells
@@ -143,7 +145,7 @@ def _count(summary: Summary, rows: pa.Table, owners: Ints, cells: Ints) -> Summa
     clicked, converted = click_ms[hit] >= 0, conversion_ms[hit] >= 0
     zero = np.zeros_like(count)
     outcomes = (count * clicked, count * (converted & clicked), count * (converted & ~clicked))
-    halves = (count * (value >> VALUE_LOW_BITS), count * (value & ((1 << VALUE_LOW_BITS) - 1)))
+    halves = [count * half for half in _halves(value)]
     served = Ledger.of(cohort_keys, decisions, decisions * (cohort_ms // MINUTE_MS))
     nothing = np.zeros((len(served.keys), 3), np.int64)
     served = Ledger(served.keys, np.hstack([served.counts[:, :1], nothing, served.counts[:, 1:]]))
@@ -154,6 +156,12 @@ def _count(summary: Summary, rows: pa.Table, owners: Ints, cells: Ints) -> Summa
     bins, places = grids.bin_delays(np.concatenate([click_ms[clicks], conversion_ms[conversions]]))
     delay_keys = period_keys[both] | (kinds * grids.DELAY_BINS + bins)
     octaves, sizes = grids.bin_values(value[converted])
+    cost = rows["cost_micros"].to_numpy()
+    if len(paid := np.flatnonzero(cost)):
+        spent = Ledger.of(cohort_keys[paid], *_halves(cost[paid]))
+        served += Ledger(spent.keys, np.pad(spent.counts, ((0, 0), (COST_HIGH, 0))))
+        costs = summary.costs + Ledger.of(cell_keys[paid], *_halves(cost[paid]))
+        summary = replace(summary, costs=costs)
     return replace(
         summary,
         cohorts=summary.cohorts
@@ -163,6 +171,23 @@ def _count(summary: Summary, rows: pa.Table, owners: Ints, cells: Ints) -> Summa
         delays=summary.delays + _moments(delay_keys, decisions[both], places),
         values=summary.values + _moments(cell_keys[conversions] | octaves, count[converted], sizes),
     )
+
+
+def _carried(summary: Summary) -> Summary:
+    """Costs come as sums, so without the carry their halves would depend on the batching."""
+
+    def carried(ledger: Ledger) -> Ledger:
+        carry, low = _halves(ledger.counts[:, -1])
+        if not carry.any():
+            return ledger
+        counts = np.column_stack([ledger.counts[:, :-2], ledger.counts[:, -2] + carry, low])
+        return Ledger(ledger.keys, counts).where(counts.any(1))
+
+    return replace(summary, cohorts=carried(summary.cohorts), costs=carried(summary.costs))
+
+
+def _halves(micros: Ints) -> tuple[Ints, Ints]:
+    return micros >> LOW_BITS, micros & ((1 << LOW_BITS) - 1)
 
 
 def _moments(keys: Ints, counts: Ints, sizes: Ints) -> Ledger:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from policies.settings import Span
 from policies.tallies.packing import pack, unpack
 from policies.tallies.rows import TALLY_SCHEMA, add_rows
 from policies.tallies.summary import ArmTotals, Summary
@@ -20,6 +21,7 @@ class _Waiting:
     rows: pa.Table
     now_ms: int
     arms: Collection[str]
+    apart: Collection[Span]
 
 
 class Tallies:
@@ -33,12 +35,15 @@ class Tallies:
         # One attribute, replaced whole: threads that race to sum it get equal results.
         self._state = state or Summary()
 
-    def add(self, rows: pa.Table, now_ms: int, arms: Collection[str] = ()) -> "Tallies":
+    def add(
+        self, rows: pa.Table, now_ms: int, arms: Collection[str] = (), apart: Collection[Span] = ()
+    ) -> "Tallies":
         """These tallies plus `rows`, coarsened for event time `now_ms`.
 
-        `arms` are the applied arms, which no flood of unknown ones may push out.
+        `arms` are the applied arms, which no flood of unknown ones may push out. The spans
+        `apart` are merged no further with the times around them, so they can be excluded.
         """
-        added = Tallies(_Waiting(self, rows, now_ms, arms))
+        added = Tallies(_Waiting(self, rows, now_ms, arms, apart))
         _, waiting = added._unwind()
         size = sum(len(batch.rows) for batch in waiting)
         if size >= _MAX_WAITING_ROWS or len(waiting) >= _MAX_WAITING_TABLES:
@@ -51,6 +56,7 @@ class Tallies:
         if waiting:
             rows = pa.concat_tables(batch.rows.select(TALLY_SCHEMA.names) for batch in waiting)
             now_ms = max(batch.now_ms for batch in waiting)
+            summary = summary.fenced(waiting[0].apart)
             self._state = summary = add_rows(summary, rows, now_ms, waiting[0].arms)
         return summary
 

@@ -51,9 +51,9 @@ def test_survives_its_record_and_needs_no_refit(policy):
 
 
 @each(EVERY)
-@pytest.mark.parametrize("goal", ["clicks", "conversions", "value"])
+@pytest.mark.parametrize("goal", ["clicks", "conversions", "value", "profit"])
 def test_copes_with_extremes(policy, goal):
-    sure = row("a", 10**9, click=0, conversion=0, value=1e9)
+    sure = row("a", 10**9, click=0, conversion=0, value=1e9, cost=0.5)
     rows = [sure, row("b", 10**9), row("c", 1, click=5, conversion=5, value=-3)]
     for arms in (ARMS, ["a"], ["b"], ["c"], ["d"]):
         learned = Learned({"arms": arms, "policy": policy, "goal": goal}, rows)
@@ -109,6 +109,14 @@ def test_follows_value(policy):
     rows = orders("many", 10**6, [10] * 30_000) + orders("large", 10**6, [100] * 10_000)
     learned = Learned({"arms": ["many", "large"], "policy": policy, "goal": "value"}, rows)
     assert learned.shares()["large"] > 0.85
+
+
+@each(LEARNING)
+def test_follows_profit(policy):
+    rows = orders("dear", 10**6, [10] * 30_000, cost=0.29)
+    rows += orders("cheap", 10**6, [10] * 20_000, cost=0.01)
+    learned = Learned({"arms": ["cheap", "dear"], "policy": policy, "goal": "profit"}, rows)
+    assert learned.shares()["cheap"] > 0.85
 
 
 @each(LEARNING)

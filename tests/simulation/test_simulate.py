@@ -52,6 +52,20 @@ def test_the_table_and_the_plot(simulate, tmp_path):
     assert "$learner_$" in (tmp_path / "regret.svg").read_text()
 
 
+def test_profit_is_value_less_cost(simulate):
+    arms = """{red: {conversion_rate: 0.05, delay: 1m, value: 10, cost: 0.45},
+        blue: {conversion_rate: 0.03, delay: 1m, value: 10, cost: 0.05}}"""
+    campaigns = """campaigns:
+      even: {arms: [red, blue], goal: profit, policy: fixed}
+      learner: {arms: [red, blue], goal: profit}"""
+    result = simulate(
+        "--json", world=f"world: {{duration: 12h, arms: {arms}}}", campaigns=campaigns
+    )
+    even, learner = json.loads(result.stdout)["campaigns"].values()
+    assert even["earned"]["mean"] == pytest.approx(12_000 * (0.05 + 0.25) / 2, rel=0.02)
+    assert learner["regret"]["mean"] < 0.3 * even["regret"]["mean"]
+
+
 def test_a_paused_campaign_earns_nothing(simulate):
     result = simulate("--json", campaigns="campaigns: {off: {arms: [red], paused: true}}")
     assert json.loads(result.stdout)["campaigns"]["off"]["earned"]["mean"] == 0
