@@ -48,7 +48,7 @@ def _parse_arm(name: str, setting: Setting) -> Arm:
         max_share=keys["max_share"].share(1.0),
         starts_ms=keys["starts"].time_ms(),
         ends_ms=keys["ends"].time_ms(),
-        requires={field: _parse_condition(requires[field]) for field in sorted(requires)},
+        requires={field: parse_condition(requires[field]) for field in sorted(requires)},
         features={key: _feature(features[key]) for key in sorted(features)},
     )
     if arm.min_share > arm.max_share:
@@ -58,7 +58,7 @@ def _parse_arm(name: str, setting: Setting) -> Arm:
     return arm
 
 
-def _parse_condition(setting: Setting) -> Condition:
+def parse_condition(setting: Setting) -> Condition:
     if not isinstance(setting.value, dict):
         return Condition(_categories(setting))
     keys = setting.keys(("values", "min", "max"), "{min: 18}")

@@ -9,7 +9,7 @@ from engine.campaigns.crediting import Crediting
 from engine.campaigns.experiment import Experiment, Group
 from engine.campaigns.setting import duration_text
 from policies.catalog import Policy, policy_name
-from policies.settings import ContextField, Goal, Prior, Windows
+from policies.settings import NEVER_MS, ContextField, Goal, Prior, Span, Windows
 
 DEFAULT_WINDOWS = Windows()
 DEFAULT_EXPLORE = 0.05
@@ -26,6 +26,25 @@ class Condition:
     @property
     def spec(self) -> dict[str, Any]:
         return given({"values": list(self.values) or None, "min": self.min, "max": self.max})
+
+
+@dataclass(frozen=True)
+class Exclusion:
+    """Impressions that are counted but not learned from: those in the span that meet `where`."""
+
+    name: str
+    span: Span
+    where: Mapping[str, Condition]
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        return given(
+            {
+                "from": self.span.from_ms or None,
+                "until": self.span.until_ms if self.span.until_ms < NEVER_MS else None,
+                "where": {name: it.spec for name, it in self.where.items()} or None,
+            }
+        )
 
 
 @dataclass(frozen=True)
@@ -73,6 +92,7 @@ class Campaign:
     experiment: Experiment = field(default_factory=Experiment)
     archive: bool = False
     auctions: bool = False
+    exclude: tuple[Exclusion, ...] = ()
     conversions: Crediting = field(default_factory=Crediting)
     advertiser: str | None = None
 
@@ -86,6 +106,10 @@ class Campaign:
             context=tuple(used),
             experiment=Experiment(),
         )
+
+    @property
+    def excluded_spans(self) -> tuple[Span, ...]:
+        return tuple(it.span for it in self.exclude)
 
     @property
     def arm_names(self) -> tuple[str, ...]:
@@ -110,6 +134,7 @@ class Campaign:
                 and ("never" if math.isinf(half_life) else duration_text(int(half_life))),
                 "prior": given({"campaign": self.prior_campaign}) | prior_spec(self.prior) or None,
                 "paused": self.paused,
+                "exclude": {it.name: it.spec for it in self.exclude},
                 "experiment": _experiment_spec(self.experiment) or None,
                 "archive": self.archive or None,
                 "auctions": self.auctions or None,

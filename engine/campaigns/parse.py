@@ -10,11 +10,12 @@ import orjson
 from engine.campaigns.arms import parse_arms
 from engine.campaigns.campaign import DEFAULT_EXPLORE, DEFAULT_WINDOWS, Campaign
 from engine.campaigns.crediting import parse_crediting
+from engine.campaigns.exclusions import parse_exclusions
 from engine.campaigns.parse_experiment import parse_experiment
 from engine.campaigns.setting import Setting, suggestion
 from engine.errors import InputError
 from policies.catalog import DEFAULT_POLICY, Policy, policy_class, policy_names
-from policies.settings import MINUTE_MS, ContextField, Goal, Prior, Windows
+from policies.settings import MINUTE_MS, VALUED_GOALS, ContextField, Goal, Prior, Windows
 
 MAX_FIELDS = 32
 MAX_EDGES = 100
@@ -30,7 +31,9 @@ def parse_campaign(name: str, spec: object) -> Campaign:
     """Takes any JSON value, and raises `InputError` unless it is a sound campaign."""
     name = Setting("a campaign's name", name).name()
     setting = Setting("", None).child(name, spec)
-    keys = setting.keys((*_KEYS, *_MEASURING_KEYS, *_CREDITING_KEYS), "{arms: [red, blue]}")
+    keys = setting.keys(
+        (*_KEYS, *_MEASURING_KEYS, *_CREDITING_KEYS, "exclude"), "{arms: [red, blue]}"
+    )
     arms = parse_arms(keys["arms"])
     names = [arm.name for arm in arms]
     prior, prior_campaign = _parse_prior(keys["prior"], name)
@@ -55,9 +58,10 @@ def parse_campaign(name: str, spec: object) -> Campaign:
         ),
         archive=keys["archive"].flag(),
         auctions=keys["auctions"].flag(),
+        exclude=parse_exclusions(keys["exclude"], context),
     )
     _check_arm_names(keys["prior"].child("arms", None), list(prior.arm_rates), names)
-    if campaign.goal != "value" and max([prior.rate or 0, *prior.arm_rates.values()]) > 1:
+    if campaign.goal not in VALUED_GOALS and max([prior.rate or 0, *prior.arm_rates.values()]) > 1:
         keys["prior"].refuse(f"a rate of {campaign.goal} is a share from 0 to 1, such as 0.02")
     if (size := len(orjson.dumps(campaign.spec))) > MAX_SPEC_BYTES:
         raise InputError(

@@ -23,6 +23,7 @@ _NEEDED = {
     "clicks": ("arm", "ts", "click_ts"),
     "conversions": ("arm", "ts", "conversion_ts"),
     "value": ("arm", "ts", "conversion_ts", "value"),
+    "profit": ("arm", "ts", "conversion_ts", "value"),
 }
 _SKEW_MS = 5 * MINUTE_MS
 _MAX_VALUE = 1e12

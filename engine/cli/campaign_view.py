@@ -117,5 +117,21 @@ def _notes(status: Mapping[str, Any]) -> Iterable[str]:
                 f"of a {duration(delay['window'])} window."
             )
     if changed_ms := status.get("last_change_ms"):
-        moment = datetime.fromtimestamp(changed_ms / 1000, UTC)
-        yield f"The arms changed around {moment:%Y-%m-%d %H:%M} UTC; older data count for little."
+        yield f"The arms changed around {_moment(changed_ms)}; older data count for little."
+    for name, excluded in status.get("excluded", {}).items():
+        yield f"Not learned from, as {name!r}: {', '.join(_excluded(excluded))}."
+
+
+def _excluded(excluded: Mapping[str, Any]) -> Iterable[str]:
+    yield f"{excluded['impressions']:,} impressions"
+    bounds = [(word, excluded[f"{word}_ms"]) for word in ("from", "until")]
+    if span := " ".join(f"{word} {_moment(time_ms)}" for word, time_ms in bounds if time_ms):
+        yield span
+    if excluded["widened"]:
+        yield "which is wider than asked, since those counts were already merged"
+    for field in excluded["with_missing"]:
+        yield f"with all whose {field!r} is missing or rare"
+
+
+def _moment(time_ms: int) -> str:
+    return f"{datetime.fromtimestamp(time_ms / 1000, UTC):%Y-%m-%d %H:%M} UTC"

@@ -27,6 +27,8 @@ SUMMARIES = {
     "add-arm": "Add arms to a campaign.",
     "remove-arm": "Remove arms from a campaign.",
     "set-policy": "Change a campaign's policy.",
+    "exclude": "Leave a period or a context value out of learning.",
+    "include": "Undo that.",
     "freeze": "Keep serving the current weights.",
     "rollback": "Serve an earlier version's weights.",
     "unfreeze": "End a freeze or a rollback.",

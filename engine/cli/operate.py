@@ -77,6 +77,38 @@ def set_policy(name: str, parameters: tuple[str, ...]) -> "Edit":
 
 
 @change_command
+@click.argument("name")
+@click.option("--from", "since", metavar="TIME", help="Impressions from this time.")
+@click.option("--until", metavar="TIME", help="Impressions before this time.")
+@click.option("--where", multiple=True, metavar="FIELD=VALUE", help="May be repeated.")
+def exclude(name: str, since: str | None, until: str | None, where: tuple[str, ...]) -> "Edit":
+    """Leave impressions out of learning, under a NAME of your choice. They are still counted.
+
+    \b
+    banditstream exclude spring outage --from 2027-03-01T09:00Z --until 2027-03-01T15:00Z
+    banditstream exclude spring bots --where site=a.example --where site=b.example
+    """
+    from engine.operations import edits
+
+    values: dict[str, list[str]] = {}
+    for condition in where:
+        field, equals, value = condition.partition("=")
+        if not equals:
+            raise InputError(f"--where is {condition!r}; use FIELD=VALUE, such as site=a.example")
+        values.setdefault(field, []).append(value)
+    return edits.exclude(name, {"from": since, "until": until, "where": values})
+
+
+@change_command
+@click.argument("names", nargs=-1, required=True)
+def include(names: tuple[str, ...]) -> "Edit":
+    """Undo these exclusions, and learn from their impressions again."""
+    from engine.operations import edits
+
+    return edits.include(names)
+
+
+@change_command
 def freeze() -> "Edit":
     """Keep serving the current weights. Counting and learning go on, and pauses still apply."""
     from engine.operations import edits

@@ -6,7 +6,6 @@ from engine.campaigns import Campaign
 from engine.learning.fitting import Fit
 from policies.settings import HOUR_MS, VALUED_GOALS
 from policies.tallies import ArmTotals, Tallies
-from policies.tallies.ledger import Axis
 from policies.tallies.limits import MAX_UNAPPLIED_ARMS
 from policies.tallies.summary import OTHERS
 
@@ -72,7 +71,7 @@ def _about_the_data(
             )
     if campaign.goal == "profit":
         yield from _about_cost(campaign, totals)
-    if served >= _IMPRESSIONS_TO_JUDGE and tallies.summary.names[Axis.CELL]:
+    if served >= _IMPRESSIONS_TO_JUDGE and model.contexts.dimensions:
         present = model.contexts.codes.max(0).tolist()
         for field, seen in zip(campaign.context, present, strict=True):
             if not seen and field.name not in tallies.summary.crowded_fields:

@@ -10,6 +10,7 @@ import numpy as np
 from engine.campaigns import Campaign
 from engine.campaigns.experiment import MAIN
 from engine.experiments.learning import learned_from
+from engine.learning.exclusions import Excluded, admitted
 from policies.allocation import Allocation, Beliefs
 from policies.arrays import Ints
 from policies.model import Model, fit_model
@@ -37,6 +38,7 @@ class Fit:
     """The fits of the groups that learn, other than the main one."""
     findings: Mapping[str, Any] = field(default_factory=dict)
     """What `engine.experiments.findings` adds to the status."""
+    excluded: tuple[Excluded, ...] = ()
     _plans: dict[str, Plan] = field(default_factory=dict, compare=False, repr=False)
 
     def plan(self, campaign: Campaign) -> Plan:
@@ -54,6 +56,7 @@ def fit(
     campaign: Campaign, tallies: Tallies, progress: Progress, prior_tallies: Tallies | None = None
 ) -> Fit:
     """A pure function of its arguments, which any thread may call."""
+    tallies, excluded = admitted(campaign, tallies)
 
     def of(name: str, settings: Campaign) -> Fit:
         own = learned_from(campaign.experiment, name, tallies)
@@ -61,7 +64,7 @@ def fit(
 
     learners = [group for group in campaign.experiment.groups if group.policy]
     groups = {group.name: of(group.name, campaign.of_group(group)) for group in learners}
-    return replace(of(MAIN, campaign), groups=groups)
+    return replace(of(MAIN, campaign), groups=groups, excluded=excluded)
 
 
 def _fit(
@@ -92,7 +95,8 @@ def _fit(
 def needs_refit(old: Campaign, new: Campaign) -> bool:
     """If not, a fit of `old` serves for the document and status of `new`."""
     before, after = (
-        (model_settings(it), it.prior_campaign, it.experiment, it.auctions) for it in (old, new)
+        (model_settings(it), it.prior_campaign, it.experiment, it.auctions, it.exclude)
+        for it in (old, new)
     )
     return before != after
 

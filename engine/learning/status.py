@@ -53,6 +53,10 @@ def campaign_status(
         status["delay"] = _delay(model)
         status["contexts"] = _contexts(model, shares)
         status["last_change_ms"] = model.changed_ms
+        if fit.excluded:
+            status["excluded"] = {it.exclusion.name: it.status for it in fit.excluded}
+        for excluded in fit.excluded:
+            status["warnings"] += excluded.cautions(tallies.summary.now_ms)
     if unlisted := _add_unapplied(status["arms"], totals, paid):
         status["warnings"].append(
             f"{len(unlisted):,} arms that are not applied, with "

@@ -68,6 +68,21 @@ def set_policy(policy: Spec) -> Edit:
     return _of_spec(lambda name, spec: spec.update(policy=policy))
 
 
+def exclude(label: str, exclusion: Spec) -> Edit:
+    return _of_spec(lambda name, spec: spec["exclude"].update({label: exclusion}))
+
+
+def include(labels: Sequence[str]) -> Edit:
+    def change(name: str, spec: Spec) -> None:
+        for label in set(labels):
+            if spec["exclude"].pop(label, None) is None:
+                raise InputError(
+                    f"{name} has no exclusion {label[:300]!r}; `banditstream status` lists them"
+                )
+
+    return _of_spec(change)
+
+
 def freeze() -> Edit:
     return _of_controls(frozen=True)
 

@@ -49,7 +49,8 @@ class Learner:
             for codes, dictionary in zip(columns, self._dictionaries, strict=False)
         ]
         rows = pa.table([*labels, *columns[len(labels) :]], schema=TALLY_SCHEMA)
-        self.tallies = self.tallies.add(rows, news.now_ms, self.campaign.arm_names)
+        arms, apart = self.campaign.arm_names, self.campaign.excluded_spans
+        self.tallies = self.tallies.add(rows, news.now_ms, arms, apart)
         self.progress = Progress(news.now_ms, news.now_ms, news.now_ms)
 
     def fit(self) -> Fit:

@@ -8,6 +8,7 @@ import msgspec
 
 from engine.campaigns import Campaign
 from engine.learning import Fit, campaign_status, fit, policy_document
+from engine.learning.exclusions import admitted
 from engine.operations.answers import Answer
 from engine.operations.holding import held_document, show_held_shares
 from engine.stages.journal import MAX_UNAPPLIED
@@ -36,6 +37,7 @@ class Facts:
     since_reset: Tallies | None  # what it learns from, if it has been reset
     held: Hold | None
     borrowed: Tallies | None
+    lender: Campaign | None  # whose exclusions hold for what is borrowed
     progress: Progress
     overflow: bool  # it stands for all the campaigns beyond the limit
 
@@ -47,7 +49,10 @@ def refit(facts: Facts, earlier: Fit | None) -> tuple[Fit | None, Edition]:
         return None, edition(facts, None)
     try:
         tallies = facts.since_reset or facts.tallies or Tallies()
-        fitted = fit(campaign, tallies, facts.progress, facts.borrowed)
+        borrowed = facts.borrowed
+        if borrowed and facts.lender:
+            borrowed, _ = admitted(facts.lender, borrowed)
+        fitted = fit(campaign, tallies, facts.progress, borrowed)
         return fitted, edition(facts, fitted)
     except Exception as error:
         # One campaign's odd data must not stop the counting, or the pausing, of all of them.

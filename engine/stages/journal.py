@@ -102,8 +102,9 @@ class Journal:
             name = names[code]
             if number > self._snapshots.heads.get(name, Head()).through:
                 share = pa.table(columns.trim(rows.take(places)))
-                arms = self._campaigns[name].arm_names if name in self._campaigns else ()
-                self.tallies[name] = self.tallies.get(name, Tallies()).add(share, 0, arms)
+                applied = self._campaigns.get(name)
+                arms, apart = (applied.arm_names, applied.excluded_spans) if applied else ((), ())
+                self.tallies[name] = self.tallies.get(name, Tallies()).add(share, 0, arms, apart)
                 changed.add(name)
         self._unsaved |= changed
         return changed

@@ -234,7 +234,7 @@ class Learn(Stage):
 
     def _facts(self, name: str) -> Facts:
         campaign = self._accepted.campaigns.get(name)
-        borrowed = self._loans.borrowed.get(campaign.prior_campaign or "") if campaign else None
+        source = (campaign and campaign.prior_campaign) or ""
         return Facts(
             name,
             campaign,
@@ -242,7 +242,8 @@ class Learn(Stage):
             self._journal.tallies.get(name),
             self._resets.journal.tallies.get(name),
             self._holds.get(name),
-            borrowed,
+            self._loans.borrowed.get(source),
+            self._accepted.campaigns.get(source),
             self._progress,
             overflow=name == self._journal.others,
         )
