@@ -25,7 +25,7 @@ class Batch:
     | --- | --- |
     | arm, context.NAME | text |
     | candidates | a JSON list of names; null means every arm |
-    | reward, propensity, value | doubles |
+    | reward, propensity, value, cost | doubles |
     | weight | how many decisions the row stands for, in a sampled log |
     | explored | whether the arm was drawn uniformly among the candidates |
     | ts, reward_ts, click_ts, conversion_ts | epoch milliseconds; null without that outcome |

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
@@ -41,7 +41,7 @@ _POSITIVE = click.FloatRange(0, min_open=True)
 @flag("--context", metavar="FIELD,...", help="More fields for the reward and propensity models.")
 @flag(
     "--goal",
-    type=click.Choice(["clicks", "conversions", "value"]),
+    type=click.Choice(get_args(Goal)),
     help="The reward, in the engine's own logs.  [default: the target's, else the campaign's]",
 )
 @flag("--slice", "slice_name", metavar="NAME", help="Use only this slice, such as explore.")

@@ -23,7 +23,7 @@ FIELDS = (
     *("arm", "reward", "propensity", "candidates", "context", "ts", "reward_ts"),
     *("campaign", "slice", "group", "user", "open", "maturity"),
     *("clicked", "click_ts", "click_closes"),
-    *("converted", "conversion_ts", "conversion_closes", "value"),
+    *("converted", "conversion_ts", "conversion_closes", "value", "cost"),
     "weight",
 )
 _TRUTHS = {"true": "1", "yes": "1", "t": "1", "false": "0", "no": "0", "f": "0"}

@@ -13,7 +13,7 @@ from evaluation.batch import CONTEXT, Batch
 from evaluation.errors import Unanswerable
 from evaluation.offline.targets import DocumentTarget
 from policies.arrays import Floats, Ints
-from policies.settings import MINUTE_MS
+from policies.settings import MINUTE_MS, VALUED_GOALS
 from policies.tallies import TALLY_SCHEMA, Tallies
 
 
@@ -54,7 +54,8 @@ class CampaignLearner:
         texts = (batch["arm"], pa.array(cells).take(like), ["policy"] * size, [""] * size)
         labels = [pa.array(it, pa.string()).dictionary_encode() for it in texts]
         cohorts = batch["ts"] // MINUTE_MS * MINUTE_MS
-        columns = [*labels, cohorts, *self._outcomes(batch), np.full(size, sign), 0 * cohorts]
+        paid = sign * np.rint(_costs(batch) * 1e6).astype(np.int64)
+        columns = [*labels, cohorts, *self._outcomes(batch), np.full(size, sign), paid]
         return pa.table(columns, schema=TALLY_SCHEMA)
 
     def _outcomes(self, batch: Batch) -> tuple[Ints, Ints, Ints]:
@@ -66,12 +67,16 @@ class CampaignLearner:
             return np.where(waited <= window_ms, waited, -1).astype(np.int64)
 
         own = "click_ts" in batch
-        if not own and goal != "value" and not np.isin(batch["reward"], (0, 1)).all():
+        if not own and goal not in VALUED_GOALS and not np.isin(batch["reward"], (0, 1)).all():
             raise Unanswerable(f"its goal is {goal}, but rewards are not 0 or 1; use goal: value")
         if not own and goal == "clicks":
             return delays("reward_ts", windows.impression_ms), never, 0 * never
         clicks = delays("click_ts", windows.impression_ms) if own else never
         window_ms = np.where(clicks >= 0, windows.conversion_ms, windows.view_ms)
         conversions = delays("conversion_ts" if own else "reward_ts", window_ms)
-        values = batch["value" if own else "reward"] * (conversions >= 0)
+        values = (batch["value"] if own else batch["reward"] + _costs(batch)) * (conversions >= 0)
         return clicks, conversions, np.rint(values * 1e6).astype(np.int64)
+
+
+def _costs(batch: Batch) -> Floats:
+    return batch["cost"] if "cost" in batch else np.zeros(len(batch))

@@ -15,7 +15,12 @@ from engine.offline.fields import Fields
 from policies.arrays import Flags
 from policies.settings import Goal, Progress
 
-_GOAL_FIELDS = {"clicks": "clicked", "conversions": "converted", "value": "value"}
+_GOAL_FIELDS = {
+    "clicks": "clicked",
+    "conversions": "converted",
+    "value": "value",
+    "profit": "value",
+}
 _ARRIVALS = {"click_ts": "clicked", "conversion_ts": "converted"}
 
 
@@ -30,6 +35,8 @@ class Outcomes:
         self.goal = goal if own else None
         self._reward = _GOAL_FIELDS[goal] if own else "reward"
         fields.require(self._reward)
+        if self.goal == "profit":
+            fields.require("cost")
         outcome = "click" if goal == "clicks" else "conversion"
         self._arrival = f"{outcome}_ts" if own else "reward_ts"
         # A late click lengthens the conversion window, so that waits for both.
@@ -48,7 +55,8 @@ class Outcomes:
 
     def fields(self, timed: bool) -> list[str]:
         arrivals = ["ts", self._arrival, *_ARRIVALS, *_ARRIVALS.values(), "value"]
-        return [self._reward, *self.window_fields, *(arrivals if timed else ())]
+        cost = ["cost"] if self.goal == "profit" else []
+        return [self._reward, *cost, *self.window_fields, *(arrivals if timed else ())]
 
     def find_cutoff(self, batches: Iterable[Rows]) -> None:
         """Everything from the first open window on is left out.
@@ -90,6 +98,14 @@ class Outcomes:
 
     def columns(self, rows: Rows, timed: bool) -> dict[str, Any]:
         """`reward`; and if `timed`, when each outcome arrived."""
+        columns = self._outcomes(rows, timed)
+        if self.goal != "profit":
+            return columns
+        costs = self._fields.numbers(rows, "cost", 0)
+        self._fields.check(rows, "cost", np.abs(costs) > 1e12, "that is too large for a cost")
+        return columns | {"reward": columns["reward"] - costs, "cost": costs}
+
+    def _outcomes(self, rows: Rows, timed: bool) -> dict[str, Any]:
         fields = self._fields
         rewards = fields.numbers(rows, self._reward, 0 if self._reward == "value" else None)
         fields.check(rows, self._reward, np.abs(rewards) > 1e15, "that is too large for a reward")

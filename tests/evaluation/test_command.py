@@ -53,6 +53,17 @@ def test_formats_agree():
             assert [it["estimates"][name][key] for it in others] == [expected] * 2
 
 
+def test_profit_is_value_less_cost_for_a_split_and_a_replayed_learner():
+    offers = [("red", 1.0, 0.875), ("blue", 0.5, 0.125)] * 3000
+    log = pd.DataFrame(offers, columns=["arm", "value", "cost"]).assign(propensity=0.5)
+    log["ts"] = log["conversion_ts"] = START_MS + 10_000 * log.index
+    log.to_csv("log.csv", index=False)
+    result = evaluated("log.csv", "--target", "red.csv", "--goal", "profit")
+    assert result["estimates"]["snipw"]["value"] == pytest.approx(0.125)
+    Path("c.yaml").write_text("campaigns: {spring: {arms: [red, blue], goal: profit}}")
+    assert 0.3 < evaluated("log.csv", "--target", "c.yaml")["estimates"]["snipw"]["value"] <= 0.375
+
+
 def test_several_targets_are_ranked_and_names_stay_text():
     Shop().log(5000, 0).to_pandas().to_csv("log.csv", index=False)
     Path("[red]$x^$.csv").write_text("arm,probability\nd,1\n")

@@ -3,7 +3,7 @@
 import { actionsFor } from "./actions.js";
 import { COLOURS, armName, delayChart, intervalBar, shareChart, splitBar } from "./charts.js";
 import { h } from "./dom.js";
-import { brief, count, duration, moment, plural, rateOf, share } from "./format.js";
+import { brief, count, duration, isMoney, moment, plural, rateOf, share } from "./format.js";
 import { badge, card, change, empty, figure, range, table, warnings } from "./parts.js";
 
 const ARMS_SHOWN = 30;
@@ -45,7 +45,7 @@ function armColours(arms) {
   return new Map(busiest.slice(0, COLOURS).sort().map((arm, index) => [arm, `c${index}`]));
 }
 
-function figures({ arms, gain, goal }) {
+function figures({ arms, gain, goal, spend, return_on_spend: back }) {
   const total = (key) => Object.values(arms).reduce((sum, arm) => sum + arm[key], 0);
   const shown = total("impressions");
   const each = (key) => shown > 0 && `${rateOf(key)(total(key) / shown)} per impression`;
@@ -53,9 +53,10 @@ function figures({ arms, gain, goal }) {
     "dl.figures",
     figure("Impressions", brief(shown), plural(Object.keys(arms).length, "arm")),
     figure("Clicks", brief(total("clicks")), each("clicks")),
-    goal === "value"
+    isMoney(goal)
       ? figure("Value", brief(total("value")), plural(total("conversions"), "conversion"))
       : figure("Conversions", brief(total("conversions")), each("conversions")),
+    spend > 0 && figure("Spend", brief(spend), `returned ${brief(back)} times`),
     figure("Gain over an even split", change(gain), gain ? range(gain) : "not known yet"),
   );
 }
@@ -64,8 +65,9 @@ function armsCard({ arms, goal, applied }, colours, actions, redraw) {
   const write = rateOf(goal);
   // In order of name, so that a button does not move from under the pointer.
   const listed = Object.entries(arms).sort(([a], [b]) => a.localeCompare(b, [], { numeric: true }));
-  const rates = listed.map(([, arm]) => arm.rate).filter((rate) => rate?.mean > 0);
-  const most = Math.max(0, ...rates.map((rate) => Math.min(rate.high ?? Infinity, 3 * rate.mean)));
+  const rates = listed.map(([, arm]) => arm.rate).filter((rate) => rate?.mean);
+  const least = Math.min(0, ...rates.map((rate) => rate.low));
+  const most = Math.max(0, ...rates.map((rate) => Math.min(rate.high ?? Infinity, 3 * (rate.mean - least))));
   const outcome = goal === "clicks" ? "clicks" : "conversions";
   const row = ([name, arm]) => {
     const known = rates.includes(arm.rate);
@@ -76,7 +78,7 @@ function armsCard({ arms, goal, applied }, colours, actions, redraw) {
       count(arm.impressions),
       count(arm[outcome]),
       known ? [write(arm.rate.mean), h("p.note", range(arm.rate, write))] : "–",
-      known && intervalBar(arm.rate, [0, 1.05 * most], colours.get(name) ?? "other"),
+      known && intervalBar(arm.rate, [1.05 * least, 1.05 * most], colours.get(name) ?? "other"),
       applied && arm.applied !== false && actions.armButton(name, arm),
     ];
   };

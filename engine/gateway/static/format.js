@@ -16,8 +16,10 @@ export const signed = writer({
   signDisplay: "exceptZero",
 });
 
-/** A goal per impression, which is a percentage unless the goal is value. */
-export const rateOf = (goal) => (goal === "value" ? amount : percent);
+export const isMoney = (goal) => goal === "value" || goal === "profit";
+
+/** A goal per impression, which is a percentage unless the goal is money. */
+export const rateOf = (goal) => (isMoney(goal) ? amount : percent);
 
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
