@@ -61,11 +61,14 @@ class Broker:
         properties: Mapping[str, object] | None = None,
         more_listeners: Sequence[str] = (),
         format_flags: Sequence[str] = (),
+        short_lived: bool = False,
     ) -> None:
         self.folder = folder
         self.port = port or free_port()
         self.address = f"{HOST}:{self.port}"
         self._format_flags = format_flags
+        # The optimising compiler costs more than it saves, unless the load is heavy.
+        self._java_flags = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"] if short_lived else []
         controller = f"{HOST}:{port + 1 if port else free_port()}"
         listeners = [f"PLAINTEXT://{self.address}", f"CONTROLLER://{controller}", *more_listeners]
         self._properties = {
@@ -86,7 +89,7 @@ class Broker:
         config = self.folder / "server.properties"
         lines = "".join(f"{key}={value}\n" for key, value in self._properties.items())
         config.write_text((HERE / "server.properties").read_text() + lines)
-        java = ["java", "-Xmx1G", "-Dlog4j2.level=WARN", "-cp", f"{JARS}/*"]
+        java = ["java", "-Xmx1G", *self._java_flags, "-Dlog4j2.level=WARN", "-cp", f"{JARS}/*"]
         output = self.folder / "broker.log"
         with output.open("ab") as log:
             if not (self.folder / "data").exists():

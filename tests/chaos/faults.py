@@ -1,32 +1,32 @@
 """Each fault hurts a running harness, then does what a supervisor would: restarts what died."""
 
 import random
-import shutil
 import signal
 import time
+from itertools import islice
 
 from confluent_kafka.admin import NewPartitions
 
-from tests.chaos.fleet import SESSION_SECONDS
+from tests.chaos.audit import uncommitted_messages
+from tests.chaos.fleet import SESSION_SECONDS, await_trapped, set_trap
 from tests.support import producers
 from tests.support.cli import wait_for
 from tests.support.reference import KINDS
 from tests.support.traffic import of_kind, traffic
 
 STAGES = ("impressions", "blocks", "tallies")
+# Short, so that a disk can be left stale past it, and the cleaner really drops tombstones.
+TOMBSTONE_SECONDS = 40
 
 
-def _spring(harness, step, staged=True):
+def spring(harness, step, stages=STAGES):
     """Returns the worker in which the trap fired."""
-    trap = f"{step}:{harness.dice.choice(STAGES)}" if staged else step
-    for worker in harness.dice.sample(harness.workers, len(harness.workers)) * 10:
-        if worker.spring(trap, 4):
-            return worker
-    raise AssertionError(f"no worker reached {trap}")
+    set_trap(harness.engine, f"{step}:{harness.dice.choice(stages)}")
+    return await_trapped(harness.workers)
 
 
-def _crash(harness, step, staged=True):
-    worker = _spring(harness, step, staged)
+def _crash(harness, step, stages=STAGES):
+    worker = spring(harness, step, stages)
     worker.await_death()
     worker.start()
 
@@ -65,25 +65,25 @@ def crash_before_rocksdb(harness):
 
 
 def crash_before_publish(harness):
-    _crash(harness, "before-publish", staged=False)
+    _crash(harness, "before-publish", ["tallies"])
 
 
 def lose_the_answer_to_a_commit(harness):
-    _spring(harness, "answer-lost")
+    spring(harness, "answer-lost")
 
 
 def lose_a_commit(harness):
-    _spring(harness, "commit-lost", staged=False)
+    spring(harness, "commit-lost")
 
 
 def wipe_a_disk(harness):
     """After the cleaner has been at the changelog, so that the restore reads a compacted one."""
-    changelog = harness.engine.topics.changelogs[harness.engine.topics.blocks].name
+    changelog = harness.engine.topics.changelogs[harness.engine.topics.blocks]
 
     def compacted():
-        keys = [key for key, _ in harness.read_uncommitted(changelog)[:200]]
-        first = next(harness.messages(changelog, 0))
-        return keys and first.offset() > 0 and keys.count(b"\0\0\0\0\0checkpoint") <= 1
+        # The first transaction holds a checkpoint, which only the cleaner can have taken away.
+        first = list(islice(uncommitted_messages(harness.broker.address, changelog), 50))
+        return first and not any(it.key().endswith(b"checkpoint") for it in first)
 
     wait_for(compacted, 90, "compaction")
     worker = _kill(harness)
@@ -91,15 +91,21 @@ def wipe_a_disk(harness):
     worker.start()
 
 
+def bring_back_a_recent_disk(harness):
+    """It catches up from the changelog's tail."""
+    worker = harness.dice.choice(harness.workers)
+    worker.snapshot("recent")
+    harness.await_progress()
+    worker.kill()
+    worker.roll_back("recent")
+    worker.start()
+
+
 def bring_back_a_stale_disk(harness):
-    """The copy is as old as the last such fault, which is often older than the tombstones."""
+    """It is older than the changelog's tombstones, so it cannot catch up."""
+    time.sleep(max(harness.first_disks_at + TOMBSTONE_SECONDS - time.monotonic(), 0))
     worker = _kill(harness)
-    saved, fresh = worker.folder.with_suffix(".stale"), worker.folder.with_suffix(".fresh")
-    shutil.copytree(worker.folder, fresh)
-    if saved.exists():
-        shutil.rmtree(worker.folder)
-        saved.rename(worker.folder)
-    fresh.rename(saved)
+    worker.roll_back("first")
     worker.start()
 
 
@@ -114,7 +120,6 @@ def fill_a_disk(harness):
 def join_and_leave(harness):
     harness.spare.start()
     harness.spare.await_partitions()
-    time.sleep(harness.dice.uniform(0, 2))
     harness.await_progress()
     harness.spare.stop()
 
@@ -127,7 +132,7 @@ def restart_cleanly(harness):
 
 def zombie(harness):
     """Paused with a transaction open, until others have taken its partitions and moved on."""
-    worker = _spring(harness, "freeze")
+    worker = spring(harness, "freeze")
     time.sleep(SESSION_SECONDS)
     harness.await_progress()
     worker.signal(signal.SIGCONT)
@@ -136,13 +141,14 @@ def zombie(harness):
 def restart_the_broker(harness):
     with harness.steady:
         harness.broker.kill()
-        time.sleep(harness.dice.uniform(0, 3))
+        time.sleep(harness.dice.uniform(0, 2))
         harness.broker.start()
 
 
 def cut_off_the_broker(harness):
+    """For less than a session, more than one, or more than the workers' request timeout."""
     harness.broker.process.send_signal(signal.SIGSTOP)
-    time.sleep(harness.dice.choice([3, 8, 20]))
+    time.sleep(harness.dice.choice([2, 5, 17]))
     harness.broker.process.send_signal(signal.SIGCONT)
 
 
@@ -155,7 +161,7 @@ def abort_input(harness):
     events = traffic(random.Random(harness.ticks), 200, label=f"aborted-{harness.ticks}")
     for kind in KINDS:
         producers.produce(client, harness.engine.topics.events[kind].name, of_kind(events, kind))
-    time.sleep(1)
+    time.sleep(0.5)
     client.abort_transaction(60)
 
 
@@ -163,8 +169,12 @@ def add_a_partition(harness):
     topic = harness.engine.topics.events[harness.dice.choice(KINDS)]
     with harness.engine.backend.open() as log:
         more = NewPartitions(topic.name, log.partitions([topic])[topic.name] + 1)
-    producers.administer(harness.broker.address, lambda admin: admin.create_partitions([more]))
-    time.sleep(3)  # until the producer uses it
+    with harness.steady:
+        producers.administer(harness.broker.address, lambda admin: admin.create_partitions([more]))
+        if harness.expiring:
+            # Workers notice within a session, which on this clock is far beyond any lateness.
+            time.sleep(2 * SESSION_SECONDS)
+    time.sleep(1.5)  # until the producer uses it
 
 
 ALL = [
@@ -177,6 +187,7 @@ ALL = [
     lose_the_answer_to_a_commit,
     lose_a_commit,
     wipe_a_disk,
+    bring_back_a_recent_disk,
     bring_back_a_stale_disk,
     fill_a_disk,
     join_and_leave,

@@ -11,7 +11,17 @@ from pathlib import Path
 from tests.support.cli import wait_for
 
 ROOT = Path(__file__).resolve().parents[2]
-SESSION_SECONDS = 6  # the least that a broker allows by default
+SESSION_SECONDS = 3
+
+
+def set_trap(engine, trap):
+    (engine.folder / "trap.new").write_text(trap)
+    (engine.folder / "trap.new").rename(engine.folder / "trap")
+
+
+def await_trapped(workers):
+    """Returns the worker in which the trap fired."""
+    return wait_for(lambda: next((it for it in workers if it.was_trapped()), None), 90, "a trap")
 
 
 class Worker:
@@ -19,9 +29,9 @@ class Worker:
         self.folder = engine.folder / name if engine.backend.kafka else engine.backend.data
         self.log = engine.folder / f"{name}.log"
         self.process = None
-        self._trap = engine.folder / f"{name}.trap"
+        self._trap = engine.folder / "trap"
         self._env = os.environ | {"TRAP_FILE": str(self._trap)} | (env or {})
-        self._flags = [*engine.flags, "--data", str(self.folder), "--linger", "150ms", *flags]
+        self._flags = [*engine.flags, "--data", str(self.folder), *flags]
         self._flags += ["--session-timeout", f"{SESSION_SECONDS}s"]
 
     @property
@@ -58,18 +68,11 @@ class Worker:
     def signal(self, number):
         self.process.send_signal(number)
 
-    def spring(self, trap, seconds=60):
-        """Returns False if the worker did no such step in time, as it may own no such partition."""
-        self._trap.with_suffix(".new").write_text(trap)
-        self._trap.with_suffix(".new").rename(self._trap)
+    def was_trapped(self):
         try:
-            wait_for(lambda: not self._trap.exists(), seconds)
-        except AssertionError:
-            try:
-                self._trap.unlink()
-                return False
-            except FileNotFoundError:
-                pass
+            self._trap.with_suffix(f".{self.process.pid}").unlink()
+        except FileNotFoundError:
+            return False
         return True
 
     def await_death(self):
@@ -79,6 +82,19 @@ class Worker:
     def wipe(self):
         for state in self.folder.glob("state-*"):
             shutil.rmtree(state)
+
+    def snapshot(self, name):
+        """Copies the disk as a crash would leave it now."""
+        copy = self.folder.with_suffix(f".{name}")
+        shutil.rmtree(copy, ignore_errors=True)
+        self.signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.process.pid, os.WSTOPPED)
+        shutil.copytree(self.folder, copy)
+        self.signal(signal.SIGCONT)
+
+    def roll_back(self, name):
+        shutil.rmtree(self.folder)
+        shutil.copytree(self.folder.with_suffix(f".{name}"), self.folder)
 
     def fill_disk(self):
         """Every write past a file's first kilobyte fails from now on, as on a full disk."""

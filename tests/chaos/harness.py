@@ -5,27 +5,23 @@ python -m tests.chaos.harness --faults 200 --seed 1
 
 import argparse
 import random
+import shutil
 import tempfile
 import threading
 import time
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
-import orjson
-from confluent_kafka import Consumer, TopicPartition
-
 from deploy.kafka.broker import Broker
-from tests.chaos import faults
+from tests.chaos import audit, faults
 from tests.chaos.fleet import Worker
 from tests.support import producers
 from tests.support.cli import Engine, wait_for
-from tests.support.reference import DAY, KINDS, MINUTE, Reference, across_expiry, summarise
+from tests.support.reference import DAY, KINDS, MINUTE, Reference
 from tests.support.traffic import CAMPAIGNS, RULES, START, of_kind, traffic
 
-BROKER_PROPERTIES = {"log.cleaner.backoff.ms": 500, "log.cleaner.dedupe.buffer.size": 16 << 20}
-# Short, so that a disk can be left stale past it, and the cleaner really drops tombstones.
-TOMBSTONE_SECONDS = 120
 DECISIONS_PER_TICK = 150
 TICK_SECONDS = 0.25
 
@@ -36,51 +32,61 @@ class Harness:
     def __init__(self, broker, folder, prefix, seed, *, expiring, workers=2, env=None):
         self.broker, self.dice, self.expiring = broker, random.Random(seed), expiring
         self.engine = Engine(folder, broker.address, prefix, partitions=3)
-        flags = ["--min-stay", "5s"] if expiring else ["--min-stay", "300d"]
-        self.workers = [Worker(self.engine, f"worker-{n}", flags, env) for n in range(workers)]
-        self.spare = Worker(self.engine, "spare", flags, env)
+        self._flags = ["--min-stay", "5s" if expiring else "300d"]
+        self.workers = [
+            Worker(self.engine, f"worker-{n}", self._flags, env) for n in range(workers)
+        ]
+        self.spare = Worker(self.engine, "spare", self._flags, env)
         self.reference = Reference(RULES)
-        self.done = Counter()
         self.ticks = 0
         self.steady = threading.Lock()  # held to keep the load from producing
         self._seed = seed
+        self._impressions_attributed = 0
 
     def run(self, plan, say=lambda text: None):
+        """Returns the final status."""
         self._set_up()
+        self._gauge = audit.Gauge(self.broker.address, self.engine.topics)
         finished = threading.Event()
-        with ThreadPoolExecutor(1) as pool:
+        with ThreadPoolExecutor(1) as pool, closing(self._gauge):
             load = pool.submit(self._load, finished)
             try:
+                self._start()
                 for number, fault in enumerate(plan, 1):
-                    self.await_progress()
                     assert not load.done(), load.exception()
-                    say(f"{number:>4}  {fault.__name__}")
+                    started = time.monotonic()
                     fault(self)
-                    self.done[fault.__name__] += 1
-                self.await_progress()
+                    self.await_progress()
+                    say(f"{number:>4}  {time.monotonic() - started:5.1f} s  {fault.__name__}")
                 finished.set()
                 load.result()
-                self.await_progress()
                 for worker in self.workers:
                     worker.stop()
             finally:
                 finished.set()
                 for worker in [*self.workers, self.spare]:
                     worker.kill()
-        self._check()
+        # On an empty disk, so from the compacted changelog alone.
+        status = self.engine.run(*self._flags)
+        audit.compare(self.engine, status, self.reference.results(), expiring=self.expiring)
+        audit.check_versions(self.broker.address, self.engine.topics, CAMPAIGNS)
+        return status
 
     def await_progress(self):
-        """Nothing may be stuck: all that has been produced so far gets attributed."""
-        sent = {kind: fates["received"] for kind, fates in self.reference.fates.items()}
+        """Nothing may be stuck: new events get attributed, and earlier ones get published."""
+        tick = self.ticks
+        wait_for(lambda: self.ticks > tick, 150, "the load")
+        sent = Counter({kind: fates["received"] for kind, fates in self.reference.fates.items()})
+        impressions = len(self.reference.impressions)
 
         def caught_up():
             for worker in self.workers:
                 assert worker.alive, f"a worker died by itself. {worker.tail()}"
-            result = self.engine.attempt("status", "--json")
-            events = orjson.loads(result.stdout)["events"] if result.exit_code == 0 else None
-            return events and all(events[kind]["received"] >= sent[kind] for kind in KINDS)
+            learned = self._gauge.impressions_learned() >= self._impressions_attributed
+            return learned and self._gauge.received() >= sent
 
         wait_for(caught_up, 150, f"progress; see {self.engine.folder}")
+        self._impressions_attributed = impressions
 
     def _set_up(self):
         topics = self.engine.topics
@@ -90,18 +96,27 @@ class Harness:
         eager = {
             "segment.ms": 5_000,
             "min.cleanable.dirty.ratio": 0.2,
-            "delete.retention.ms": TOMBSTONE_SECONDS * 1000,
+            "delete.retention.ms": faults.TOMBSTONE_SECONDS * 1000,
         }
         for changelog in topics.changelogs.values():
             producers.configure(self.broker.address, changelog.name, eager)
+
+    def _start(self):
         for worker in self.workers:
             worker.start()
+        for worker in self.workers:
+            worker.await_partitions()
+        self.await_progress()
+        self.first_disks_at = time.monotonic()
+        for worker in self.workers:
+            worker.snapshot("first")
 
     def _load(self, finished):
         dice, topics = random.Random(self._seed), self.engine.topics.events
         client = producers.producer(
             self.broker.address,
-            topic_metadata_refresh_interval_ms=2000,
+            topic_metadata_refresh_interval_ms=1000,
+            reconnect_backoff_max_ms=500,
             sticky_partitioning_linger_ms=0,
         )
         tick_ms, due = (40 if self.expiring else 1) * MINUTE, defaultdict(list)
@@ -124,85 +139,39 @@ class Harness:
             self.ticks += 1
             assert start < time.time() * 1000 - 8 * DAY, "the run is too long for its event times"
 
-    def _check(self):
-        flags = ["--min-stay", "5s" if self.expiring else "300d"]
-        status = self.engine.run(*flags)  # on an empty disk, so from the compacted changelog alone
-        found = summarise(status, self.engine.documents(self.engine.topics.exploration))
-        expected = self.reference.results()
-        if self.expiring:
-            found, expected = across_expiry(found), across_expiry(expected)
-        for part in expected:
-            wrong = {
-                key: (found[part].get(key), expected[part].get(key))
-                for key in found[part].keys() | expected[part].keys()
-                if found[part].get(key) != expected[part].get(key)
-            }
-            assert not wrong, (
-                f"{len(wrong)} {part} differ (found, expected): {[*wrong.items()][:5]}"
-            )
-        invalid = sum(fates["invalid"] for fates in status["events"].values())
-        assert len(self.engine.documents(self.engine.topics.dead_letters)) == invalid
-        self.status = status
-
-        versions = defaultdict(list)
-        for key, value in self.read_uncommitted(self.engine.topics.policies.name):
-            versions[key].append(orjson.loads(value)["version"])
-        assert len(versions) == len(CAMPAIGNS)
-        assert all(it == sorted(set(it)) for it in versions.values()), "a policy version went back"
-
-    def read_uncommitted(self, topic, partition=0):
-        return [(it.key(), it.value()) for it in self.messages(topic, partition)]
-
-    def messages(self, topic, partition):
-        settings = {"isolation.level": "read_uncommitted", "enable.partition.eof": True}
-        settings |= {
-            "bootstrap.servers": self.broker.address,
-            "group.id": "audit",
-            **producers.QUIET,
-        }
-        consumer = Consumer(settings | {"enable.auto.commit": False})
-        consumer.assign([TopicPartition(topic, partition, 0)])
-        try:
-            while not (message := consumer.poll(30)).error():
-                yield message
-        finally:
-            consumer.close()
-
 
 def main():
+    kinds = {fault.__name__: fault for fault in faults.ALL}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=200)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--per-run", type=int, default=50, help="faults before each comparison")
+    parser.add_argument("--only", nargs="+", choices=kinds, default=kinds, metavar="FAULT")
     options = parser.parse_args()
+    dice, deck = random.Random(options.seed), []
+    while len(deck) < options.faults:
+        deck += dice.sample([kinds[name] for name in options.only], len(options.only))
+    del deck[options.faults :]
     folder = Path(tempfile.mkdtemp(prefix="banditstream-chaos-"))
-    print(f"Logs are in {folder}", flush=True)
-    broker, dice, done = (
-        Broker(folder / "kafka", properties=BROKER_PROPERTIES),
-        random.Random(options.seed),
-        Counter(),
-    )
-    broker.start()
-    try:
-        deck = []
-        while len(deck) < options.faults:
-            deck += dice.sample(faults.ALL, len(faults.ALL))
-        for run, first in enumerate(range(0, options.faults, options.per_run)):
-            (folder / str(run)).mkdir()
-            seed, expiring = dice.random(), run % 2 == 1
+    print(f"Logs are in {folder}, and stay there if the run fails.", flush=True)
+    for run, first in enumerate(range(0, options.faults, options.per_run)):
+        # Four runs in a row try two and three workers, each with and without expiry.
+        expiring, workers = (run + options.seed) % 2 == 0, 2 + run // 2 % 2
+        here = folder / str(run)
+        broker = Broker(here / "kafka", short_lived=True)
+        broker.start()
+        try:
             harness = Harness(
-                broker, folder / str(run), f"run-{run}", seed, expiring=expiring, workers=2
+                broker, here, "chaos", dice.random(), expiring=expiring, workers=workers
             )
-            plan = deck[first : min(first + options.per_run, options.faults)]
-            harness.run(plan, lambda text: print(time.strftime("%X"), text, flush=True))
-            done += harness.done
-            events = sum(fates["received"] for fates in harness.status["events"].values())
-            print(
-                f"Run {run}: {events:,} events, {harness.status['pending']:,} pending; all agree.",
-                flush=True,
-            )
-    finally:
-        broker.kill()
+            plan = deck[first : first + options.per_run]
+            status = harness.run(plan, lambda text: print(text, flush=True))
+        finally:
+            broker.kill()
+        events = sum(fates["received"] for fates in status["events"].values())
+        print(f"Run {run}, {workers} workers: {events:,} events, {status['pending']:,} pending.")
+    shutil.rmtree(folder)
+    done = Counter(fault.__name__ for fault in deck)
     print(f"{done.total()} faults, nothing lost or doubled: {dict(done)}")
 
 

@@ -1,10 +1,12 @@
 """`banditstream run`, with traps that the harness springs through a file. The product has none.
 
-The harness writes a trap's name to $TRAP_FILE. The worker deletes the file as the trap fires.
+The harness writes a trap's name to $TRAP_FILE. The first worker to reach it takes the file, by
+renaming it after its process id.
 """
 
 import os
 import signal
+from contextvars import ContextVar
 from pathlib import Path
 
 from aiokafka import AIOKafkaProducer
@@ -15,22 +17,24 @@ from streams.kafka.writer import Transactor
 from streams.task import Task
 
 TRAP_FILE = Path(os.environ["TRAP_FILE"])
+# The partition whose step is being committed, unless it had no events to lose or double.
+at_stake = ContextVar("at_stake", default=None)
 
 
-def fires(trap, topic=""):
+def fires(trap, place):
     """A trap is `step` or `step:topic`, for a part of the input topic's name."""
     try:
         step, _, wanted = TRAP_FILE.read_text().partition(":")
+        if step != trap or place is None or wanted not in place:
+            return False
+        TRAP_FILE.rename(TRAP_FILE.with_suffix(f".{os.getpid()}"))
     except FileNotFoundError:
         return False
-    if step != trap or wanted not in topic:
-        return False
-    TRAP_FILE.unlink()
     return True
 
 
-def die_if(trap, topic=""):
-    if fires(trap, topic):
+def die_if(trap, place):
+    if fires(trap, place):
         os.kill(os.getpid(), signal.SIGKILL)
 
 
@@ -42,56 +46,53 @@ def wrap(owner, name):
     return install
 
 
-def check_outputs(records, topic):
-    die_if("before-sends", topic)
-    if any(name.endswith(".policies") for name, _ in records):
-        die_if("before-publish")
+@wrap(Task, "step")
+def _(step, task, batch):
+    # Blocks with no rows only report progress, and are small.
+    least = 1_000 if task.spec.ours else 0
+    has_events = any(len(value or b"") > least for value in batch.records.values)
+    at_stake.set(task.name if has_events else None)
+    out = step(task, batch)
+    die_if("before-sends", at_stake.get())
+    if any(name.endswith(".policies") for name, _ in out.records):
+        die_if("before-publish", task.name)
+    return out
 
 
-@wrap(EmbeddedLog, "commit")
-def _(commit, log, records, source, position):
-    check_outputs(records, source.name)
-    return commit(log, records, source, position)
+@wrap(EmbeddedLog, "_append")
+def _(append, *arguments):
+    end = append(*arguments)
+    die_if("before-commit", at_stake.get())
+    return end
 
 
 @wrap(Transactor, "commit")
 async def _(commit, transactor, records, position):
-    topic = transactor._source.topic
-    check_outputs(records, topic)
     if os.environ.get("BROKEN_COMMIT"):
         # The fault that the harness must catch: outputs commit apart from the state.
         outputs = {place: it for place, it in records.items() if ".state." not in place[0]}
+        traps_off = at_stake.set(None)
         await commit(transactor, outputs, position)
+        at_stake.reset(traps_off)
         records = {place: it for place, it in records.items() if place not in outputs}
-        if any(
-            name.endswith(".tallies") and len(it[0][1]) > 1000 for (name, _), it in outputs.items()
-        ):
-            die_if("between-halves")
-    last = await commit(transactor, records, position)
-    if fires("answer-lost", topic):
-        raise TimeoutError
-    return last
-
-
-@wrap(Transactor, "_send_all")
-async def _(send_all, transactor, *arguments):
-    last = await send_all(transactor, *arguments)
-    die_if("before-commit", transactor._source.topic)
-    if fires("freeze", transactor._source.topic):
-        os.kill(os.getpid(), signal.SIGSTOP)
-    return last
+    return await commit(transactor, records, position)
 
 
 @wrap(AIOKafkaProducer, "commit_transaction")
 async def _(commit_transaction, producer):
-    if fires("commit-lost"):
+    die_if("before-commit", at_stake.get())
+    if fires("freeze", at_stake.get()):
+        os.kill(os.getpid(), signal.SIGSTOP)
+    if fires("commit-lost", at_stake.get()):
         raise TimeoutError
     await commit_transaction(producer)
+    if fires("answer-lost", at_stake.get()):
+        raise TimeoutError
 
 
 @wrap(Task, "committed")
 def _(committed, task, *arguments):
-    die_if("before-rocksdb", task.name)
+    die_if("before-rocksdb", at_stake.get())
     committed(task, *arguments)
 
 
@@ -100,6 +101,6 @@ if __name__ == "__main__":
     from state import table
 
     # Small, so that flushes and snapshots happen between faults, as they do in a long life.
-    table.WRITE_BUFFER_BYTES = 128 << 10
+    table.WRITE_BUFFER_BYTES = 64 << 10
     journal.JOURNAL_ENTRIES = 20
     main()
