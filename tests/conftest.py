@@ -29,7 +29,7 @@ def start_broker(tmp_path_factory):
     brokers = []
 
     def start(**options):
-        brokers.append(Broker(tmp_path_factory.mktemp("kafka"), **options))
+        brokers.append(Broker(tmp_path_factory.mktemp("kafka"), short_lived=True, **options))
         brokers[-1].start()
         return brokers[-1]
 
