@@ -11,6 +11,7 @@ from engine.stages.totals import Incident, Totals
 from engine.topics import Topics
 from policies.settings import DAY_MS, Progress
 from streams.log import Log, latest
+from streams.topics import Topic
 
 if TYPE_CHECKING:
     from engine.campaigns import Campaign
@@ -28,6 +29,14 @@ _WARNINGS = {
         "{count:,} outcomes went beyond the limit for one id, such as {example!r}, and count as "
         "duplicates. Is that id a placeholder?"
     ),
+    "crowded_users": (
+        "{count:,} user ids have gone beyond the limit on touches or conversions for one user, so "
+        "nothing is attributed by them. Is `user` holding a placeholder, such as all zeros?"
+    ),
+    "contested_orders": (
+        "{count:,} conversions share their conversion_id with those of many other users, and "
+        "count as copies of one order. Is that id a placeholder?"
+    ),
     "overdue": (
         "{count:,} outcomes were made orphans early, because too many wait for impressions that "
         "the feed has already passed. Do the ids of outcomes match those of impressions?"
@@ -41,7 +50,9 @@ def read_status(log: Log, topics: Topics, now_ms: int) -> dict[str, Any]:
     sources = {
         "campaigns": topics.campaigns,
         **topics.events,
+        **{f"source:{it.source}": Topic(it.source, 1) for it in totals if it.source},
         "attribute": topics.blocks,
+        "match": topics.touches,
         "learn": topics.tallies,
     }
     lags = log.lag(list(sources.values()))
@@ -50,12 +61,18 @@ def read_status(log: Log, topics: Topics, now_ms: int) -> dict[str, Any]:
     return {
         "campaigns": dict(sorted(campaigns.items())),
         "events": {kind: _fates(kind, totals) for kind in KINDS},
+        "counted_for_nothing": {
+            why: sum(it.events.get("conversions", {}).get(why, 0) for it in totals)
+            for why in ("retracted", "other_type")
+        },
+        "skipped": sum(it.skipped for it in totals),
         "pending": sum(it.pending for it in totals),
         "clock": min(clocks, default=0) or None,
         "progress": dict(zip(KINDS, (ts or None for ts in astuple(_least(totals))), strict=True)),
         "lag": {name: lags[topic.name] for name, topic in sources.items()},
         "warnings": [
             *(f"Input was lost, so counts are incomplete. {notice}" for notice in notices),
+            *sorted({f"{it.source} is paused: {it.paused}." for it in totals if it.paused}),
             *_warnings(totals, topics, now_ms),
         ],
     }

@@ -8,6 +8,9 @@ WEEK_MS = 7 * DAY_MS
 
 class Topics:
     def __init__(self, prefix: str, partitions: int) -> None:
+        self._prefix = prefix
+        self._partitions = partitions
+
         def compacted(name: str, count: int = partitions) -> Topic:
             return Topic(f"{prefix}.{name}", count, compacted=True)
 
@@ -24,6 +27,7 @@ class Topics:
 
         self.accepted = compacted("internal.accepted", 1)
         self.blocks = kept_a_week("internal.blocks")
+        self.touches = kept_a_week("internal.touches")
         self.tallies = kept_a_week("internal.tallies")
         self.totals = compacted("internal.totals", 1)
         self.notices = compacted("internal.notices", 1)
@@ -33,8 +37,12 @@ class Topics:
             self.campaigns: compacted("state.campaigns", 1),
             **{self.events[kind]: compacted(f"state.{kind}") for kind in KINDS},
             self.blocks: compacted("state.attribute"),
+            self.touches: compacted("state.match"),
             self.tallies: compacted("state.learn"),
         }
+
+    def source_changelog(self, source: Topic) -> Topic:
+        return Topic(f"{self._prefix}.state.source.{source.name}", self._partitions, compacted=True)
 
     def all(self) -> list[Topic]:
         single = [topic for topic in vars(self).values() if isinstance(topic, Topic)]

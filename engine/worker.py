@@ -4,7 +4,7 @@ import asyncio
 import gc
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from hashlib import blake2b
@@ -13,10 +13,12 @@ from pathlib import Path
 
 from engine.attribution.clock import Patience
 from engine.backend import Backend
+from engine.sources.feeds import Feed, own_feeds, require_topics
 from engine.stages.accepted import Accepted
 from engine.stages.attribute import Attribute
 from engine.stages.ingest import Ingest
 from engine.stages.learn import Learn
+from engine.stages.match import Match
 from engine.stages.refits import Refits
 from engine.stages.registry import Registry
 from engine.topics import Topics
@@ -41,28 +43,37 @@ class WorkerSettings:
     refit_share: float = 0.1
     session_ms: int = 10_000
     accept_data_loss: bool = False
+    sources: Sequence[Feed] = ()
 
 
 def build_topology(topics: Topics, settings: WorkerSettings) -> Topology:
     accepted, refits = Accepted(topics), Refits(settings.refit_share)
-    patience = settings.patience
+    patience, sources, linger_ms = settings.patience, settings.sources, settings.linger_ms
 
-    def spec(source: Topic, build: Callable[[Seat], Stage], *, ours: bool = False) -> StageSpec:
-        return StageSpec(source, topics.changelogs[source], build, settings.linger_ms, ours=ours)
+    def inner(source: Topic, build: Callable[[Seat], Stage]) -> StageSpec:
+        return StageSpec(source, topics.changelogs[source], build, linger_ms, ours=True)
 
-    def ingest(kind: str) -> StageSpec:
-        return spec(
-            topics.events[kind], lambda seat: Ingest(seat, kind, topics, accepted, patience)
+    def ingest(feed: Feed) -> StageSpec:
+        return StageSpec(
+            feed.topic,
+            topics.changelogs.get(feed.topic) or topics.source_changelog(feed.topic),
+            lambda seat: Ingest(seat, feed, topics, accepted, patience),
+            linger_ms,
+            envelopes=feed.reads_envelope,
         )
 
-    registry = spec(topics.campaigns, lambda seat: Registry(seat, topics))
+    registry = inner(topics.campaigns, lambda seat: Registry(seat, topics))
     stages = [
-        replace(registry, linger_ms=0, gated=False),
-        *map(ingest, topics.events),
-        spec(topics.blocks, lambda seat: Attribute(seat, topics, accepted, patience), ours=True),
-        spec(topics.tallies, lambda seat: Learn(seat, topics, accepted, refits), ours=True),
+        replace(registry, linger_ms=0, gated=False, ours=False),
+        *map(ingest, [*own_feeds(topics), *sources]),
+        inner(topics.blocks, lambda seat: Attribute(seat, topics, accepted, patience, sources)),
+        inner(topics.touches, lambda seat: Match(seat, topics, accepted, patience.min_stay_ms)),
+        inner(topics.tallies, lambda seat: Learn(seat, topics, accepted, refits)),
     ]
-    return Topology(stages, accepted, topics.notices)
+    # Match and learn also write to their own input, and match back to attribute.
+    by_user = [topics.touches, topics.touches, topics.blocks]
+    settling = [topics.blocks, *by_user, topics.tallies, topics.tallies]
+    return Topology(stages, accepted, topics.notices, settling)
 
 
 def embedded_worker(backend: Backend, log: EmbeddedLog, settings: WorkerSettings) -> EmbeddedWorker:
@@ -109,7 +120,7 @@ def _run_on_kafka(
     give_up = time.monotonic() + (0 if until_idle else CONNECT_SECONDS)
     while True:
         try:
-            partitions, tombstone_ms, secret = _prepare_kafka(backend)
+            partitions, tombstone_ms, secret = _prepare_kafka(backend, settings.sources)
             break
         except UnreachableError as error:
             if time.monotonic() >= give_up:
@@ -133,14 +144,20 @@ def _run_on_kafka(
         return asyncio.run(KafkaWorker(site).run(stopped, until_idle, report))
 
 
-def _prepare_kafka(backend: Backend) -> tuple[dict[str, int], dict[str, int], bytes]:
+def _prepare_kafka(
+    backend: Backend, sources: Sequence[Feed]
+) -> tuple[dict[str, int], dict[str, int], bytes]:
     from streams.kafka.log import KafkaLog
 
     topics = backend.topics
+    changelogs = [topics.source_changelog(it.topic) for it in sources]
     with backend.open(create=True) as log:
         assert isinstance(log, KafkaLog)
-        tombstone_ms = log.check_compaction(topics.all())
-        return log.partitions(topics.all()), tombstone_ms, shared_secret(log, topics.secret)
+        partitions = require_topics(log, sources)
+        log.create(changelogs)
+        ours = [*topics.all(), *changelogs]
+        partitions |= log.partitions(ours)
+        return partitions, log.check_compaction(ours), shared_secret(log, topics.secret)
 
 
 def _installation(secret: bytes) -> str:

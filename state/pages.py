@@ -18,7 +18,7 @@ PAGE_ENTRIES = 128
 # A page closes once it is this large, so it exceeds this by one entry at most.
 PAGE_BYTES = 1 << 16
 
-_key = struct.Struct(">cQ").pack
+_number = struct.Struct(">Q").pack
 
 
 @numba.njit(cache=True, nogil=True)
@@ -55,8 +55,9 @@ def _spans(data: Bytes, page_starts: Ints, places: Ints) -> tuple[Ints, Ints]:
 
 
 class Pages:
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table, prefix: bytes = b"") -> None:
         self._table = table
+        self._prefix = prefix + b"p"
 
     def write(self, locations: Ints, offsets: Ints, data: Bytes) -> range:
         """Stores entries where `lay_out` placed them, and returns their pages."""
@@ -72,7 +73,7 @@ class Pages:
         body = data.data
         for place, count in enumerate(counts.tolist()):
             page = (words[place, : count + 2].data, body[bounds[place] : bounds[place + 1]])
-            self._table.put(_key(b"p", pages[place]), b"".join(page))
+            self._table.put(self._prefix + _number(pages[place]), b"".join(page))
         return pages
 
     def read(self, locations: Ints) -> tuple[Bytes, Ints, Ints]:
@@ -93,10 +94,10 @@ class Pages:
 
     def delete(self, pages: range) -> None:
         for page in pages:
-            self._table.delete(_key(b"p", page))
+            self._table.delete(self._prefix + _number(page))
 
     def _load(self, pages: Iterable[int]) -> tuple[Bytes, Ints]:
-        values = self._table.get_many([_key(b"p", page) for page in pages])
+        values = self._table.get_many([self._prefix + _number(page) for page in pages])
         found = [value for value in values if value is not None]
         if len(found) < len(values):
             raise StateError(

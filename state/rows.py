@@ -39,10 +39,7 @@ class Rows:
 
     def write(self, batch: pa.RecordBatch, first_page: int) -> Written:
         batch = columns.trim(batch)
-        texts = pa.concat_arrays([batch[name].dictionary for name in self._labels])
-        offsets, data = columns.parts(texts)
-        label_locations = lay_out(np.diff(offsets), first_page)
-        label_pages = self._pages.write(label_locations, offsets, data)
+        label_pages, label_locations = self._write_labels(batch, first_page)
 
         headers = np.empty(len(batch), self._header)
         sizes = np.full(len(batch), self._header.itemsize)
@@ -67,6 +64,14 @@ class Rows:
             columns.copy_ranges(data, starts, lengths, packed, places)
             places += lengths
         return Written(label_pages, self._pages.write(locations, offsets, packed), locations)
+
+    def _write_labels(self, batch: pa.RecordBatch, first_page: int) -> tuple[range, Ints]:
+        if not self._labels:
+            return range(first_page, first_page), np.zeros(0, np.int64)
+        texts = pa.concat_arrays([batch[name].dictionary for name in self._labels])
+        offsets, data = columns.parts(texts)
+        locations = lay_out(np.diff(offsets), first_page)
+        return self._pages.write(locations, offsets, data), locations
 
     def read(self, locations: Ints, names: Sequence[str] | None = None) -> pa.RecordBatch:
         data, starts, _ = self._pages.read(locations)

@@ -60,16 +60,20 @@ class Found(NamedTuple):
     locations: Ints
 
 
-_key = struct.Struct(">cQ").pack
+_number = struct.Struct(">Q").pack
 
 
 class SegmentStore:
-    """The schema has a text column `id`, and at least one label."""
+    """The schema has a text or binary column `id`. Unless it is `unique`, rows are only added."""
 
-    def __init__(self, table: Table, schema: pa.Schema) -> None:
+    def __init__(
+        self, table: Table, schema: pa.Schema, prefix: bytes = b"", *, unique: bool = True
+    ) -> None:
         self._table = table
+        self._prefix = prefix + b"s"
+        self._unique = unique
         self._schema = schema
-        self._pages = Pages(table)
+        self._pages = Pages(table, prefix)
         self._rows = Rows(self._pages, schema)
         self._index = HashIndex()
         self._first_pages: list[int] = []
@@ -81,12 +85,15 @@ class SegmentStore:
         self._stored_ms = 0
 
     def restore(self) -> None:
-        segments = [msgspec.msgpack.decode(raw, type=Segment) for _, raw in self._table.scan(b"s")]
+        segments = [
+            msgspec.msgpack.decode(raw, type=Segment) for _, raw in self._table.scan(self._prefix)
+        ]
         self._index.reserve(sum(segment.rows for segment in segments) * 3 // 4)
         for segment in segments:
             locations, rows = self._rows.read_all(segment.row_pages, ["id"])
-            older = self.find(rows["id"], ["id"])
-            self.forget(older.rows["id"], older.locations)
+            if self._unique:
+                older = self.find(rows["id"], ["id"])
+                self.forget(older.rows["id"], older.locations)
             self._register(segment, rows["id"], locations)
 
     def __len__(self) -> int:
@@ -99,6 +106,10 @@ class SegmentStore:
         rows = self._rows.read(locations, names)
         same = pc.equal(rows["id"], ids.take(places)).to_numpy(zero_copy_only=False)
         return Found(places[same], rows.filter(same), locations[same])
+
+    def count_at_most(self, ids: pa.Array) -> Ints:
+        """How many rows each id has, or rarely more, without reading any."""
+        return np.bincount(self._index.find(tags_of(hash_texts(ids)))[0], minlength=len(ids))
 
     def deadlines(self, locations: Ints) -> Ints:
         """When the segments of these rows are due. A row's next copy must not be due sooner."""
@@ -116,7 +127,7 @@ class SegmentStore:
         written = self._rows.write(rows, self._next_page)
         pages = (written.label_pages.start, written.row_pages.start, written.row_pages.stop)
         segment = Segment(shelf, *pages, len(rows), newest_ms, max(now_ms, self._stored_ms))
-        self._table.put(_key(b"s", segment.first_page), msgspec.msgpack.encode(segment))
+        self._table.put(self._prefix + _number(segment.first_page), msgspec.msgpack.encode(segment))
         self._register(segment, rows["id"], written.locations)
         if segment.size_class < len(SIZE_CLASSES):
             peers = [s for s in self._shelves[shelf].values() if s.size_class == segment.size_class]
@@ -143,7 +154,7 @@ class SegmentStore:
         self._index.shrink()
         page = segment.first_page
         self._pages.delete(range(page, segment.end_page))
-        self._table.delete(_key(b"s", page))
+        self._table.delete(self._prefix + _number(page))
         del self._first_pages[bisect_right(self._first_pages, page) - 1]
         self.live_by_kind[segment.shelf.kind] -= self._live.pop(page)
         del self._segments[page], self._shelves[segment.shelf][page]

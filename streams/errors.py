@@ -7,3 +7,10 @@ class StreamError(Exception):
 
 class UnreachableError(StreamError):
     """The brokers do not answer, which may pass."""
+
+
+class Postponed(Exception):
+    """A stage cannot take its input yet, and has changed nothing. It is offered it again."""
+
+    def __init__(self, reason: str | None) -> None:
+        self.reason = reason  # None while the wait is an ordinary one

@@ -22,6 +22,9 @@ class Log(Protocol):
     def read(self, topic: Topic) -> Iterator[Chunk]:
         """All that is committed now, with keys. The records of one key come in order."""
 
+    def sample(self, topic: Topic, records: int) -> Iterator[Chunk]:
+        """About this many of the latest records, with their envelopes."""
+
     def lag(self, topics: Sequence[Topic]) -> dict[str, int]:
         """How many offsets of each the workers have yet to commit."""
 

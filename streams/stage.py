@@ -22,13 +22,13 @@ class Outbox:
     """The records of one transaction."""
 
     def __init__(self, partitions: Mapping[str, int]) -> None:
-        self._partitions = partitions
+        self.partitions = partitions
         self.records: dict[tuple[str, int], list[Record]] = defaultdict(list)
 
     def send(self, topic: str, lane: int, records: Iterable[Record]) -> None:
         """Records in one lane stay in order, in one partition."""
         if records := list(records):
-            self.records[topic, lane % self._partitions[topic]] += records
+            self.records[topic, lane % self.partitions[topic]] += records
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,7 @@ class StageSpec:
     linger_ms: int  # how long input may wait for more, since each commit has a fixed cost
     gated: bool = True  # runs only while the broadcast is ready
     ours: bool = False  # the source is written by another stage, so none of it may be missed
+    envelopes: bool = False  # it reads more of a record than its value
 
 
 class Broadcast(Protocol):
@@ -86,3 +87,4 @@ class Topology:
     stages: Sequence[StageSpec]  # upstream first
     broadcast: Broadcast
     notices: Topic  # lasting warnings, by key
+    settling: Sequence[Topic]  # the topics of ours that an effect may pass through, in turn

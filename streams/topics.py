@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import chain
+from typing import Protocol
 
 HOUR_MS = 3_600_000
 DAY_MS = 24 * HOUR_MS
@@ -22,6 +23,19 @@ class Topic:
     tombstone_ms: int = DAY_MS
 
 
+class Envelope(Protocol):
+    """What a Kafka record has beside its value."""
+
+    @property
+    def key(self) -> bytes | None: ...
+
+    @property
+    def headers(self) -> Sequence[tuple[str, bytes | None]]: ...
+
+    @property
+    def timestamp(self) -> int | None: ...
+
+
 @dataclass
 class Chunk:
     """The committed records of one partition, from offset `start` up to `position`."""
@@ -32,6 +46,7 @@ class Chunk:
     keys: list[bytes | None] = field(default_factory=list)  # empty unless they were asked for
     offset_runs: list[Sequence[int]] = field(default_factory=list)
     size: int = 0
+    envelopes: list[Envelope] = field(default_factory=list)  # as for keys
 
     def offsets(self) -> list[int]:
         return list(chain.from_iterable(self.offset_runs))
@@ -40,5 +55,6 @@ class Chunk:
         self.position = following.position
         self.values += following.values
         self.keys += following.keys
+        self.envelopes += following.envelopes
         self.offset_runs += following.offset_runs
         self.size += following.size

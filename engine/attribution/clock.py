@@ -1,5 +1,6 @@
 """Event time: how far the feeds have been read, from what ingest reports in band."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import msgspec
@@ -21,10 +22,10 @@ class Patience:
         return min(MINUTE_MS, self.partition_idle_ms // 4)
 
 
-class Report(msgspec.Struct):
+class Report(msgspec.Struct, tag=True):
     """One step of ingest on one source partition. It follows that step's events."""
 
-    kind: str
+    feed: str  # a kind, for the engine's own topics
     partition: int
     partitions: int
     now_ms: int
@@ -32,6 +33,7 @@ class Report(msgspec.Struct):
     # Event times of the step, or 0. A backlog goes by the median, which no stray row can move.
     median_ts: int = 0
     max_ts: int = 0
+    kinds: tuple[str, ...] = ()
 
 
 class _Source(msgspec.Struct):
@@ -46,11 +48,12 @@ class _Source(msgspec.Struct):
 
 
 class _Feed(msgspec.Struct):
+    kinds: tuple[str, ...]
     partitions: int = 1
     sources: dict[int, _Source] = {}
     last_event_ms: int = 0
     awake_since_ms: int = 0
-    progress_ts: int = 0
+    reported_ms: int = 0
 
     @property
     def complete(self) -> bool:
@@ -61,29 +64,55 @@ class Clock(msgspec.Struct):
     """`ts` is the time before which every feed has delivered. It never falls."""
 
     ts: int = 0
-    feeds: dict[str, _Feed] = msgspec.field(default_factory=lambda: {k: _Feed() for k in KINDS})
+    feeds: dict[str, _Feed] = msgspec.field(default_factory=lambda: {k: _Feed((k,)) for k in KINDS})
+    progress_ts: dict[str, int] = {}
     first_event_ms: int = 0
     now_ms: int = 0  # ingest's wall time, so that our own lag makes nothing idle
 
     @property
     def progress(self) -> Progress:
         """How far each feed is. This ages cohorts, so it need not wait for quiet partitions."""
-        return Progress(*(self.feeds[kind].progress_ts for kind in KINDS))
+        return Progress(*(self.progress_ts.get(kind, 0) for kind in KINDS))
 
-    def advance(self, reports: list[Report], patience: Patience) -> None:
+    def advance(
+        self,
+        reports: list[Report],
+        patience: Patience,
+        configured: Mapping[str, tuple[str, ...]] | None = None,
+    ) -> None:
+        """`configured` has the kinds of each feed beyond the engine's own topics."""
         for report in reports:
             self._note(report, patience)
-        for feed in self.feeds.values():
-            if feed.complete:
-                sources = feed.sources.values()
+        self._expect(configured or {}, patience)
+        for kind in KINDS:
+            feeds = [feed for feed in self.feeds.values() if kind in feed.kinds]
+            if all(feed.complete for feed in feeds):
+                sources = [source for feed in feeds for source in feed.sources.values()]
                 behind = [source.median_ts for source in sources if source.at_end_ms is None]
                 reached = min(behind) if behind else max(source.max_ts for source in sources)
-                feed.progress_ts = max(feed.progress_ts, reached)
-        delivered = [self._delivered(feed, patience) for feed in self.feeds.values()]
+                self.progress_ts[kind] = max(self.progress_ts.get(kind, 0), reached)
+        awaited = (feed for name, feed in self.feeds.items() if not self._replaced(name))
+        delivered = [self._delivered(feed, patience) for feed in awaited]
         self.ts = max(self.ts, min((ts for ts in delivered if ts is not None), default=0))
 
+    def _expect(self, configured: Mapping[str, tuple[str, ...]], patience: Patience) -> None:
+        for name, kinds in configured.items():
+            self.feeds.setdefault(name, _Feed(kinds))
+        # Not at once: a worker may have been started without its configuration by mistake.
+        for name in self.feeds.keys() - configured.keys() - set(KINDS):
+            if self.now_ms - self.feeds[name].reported_ms >= patience.topic_idle_ms:
+                del self.feeds[name]
+
+    def _replaced(self, name: str) -> bool:
+        """Whether it is a topic of ours that was never used, since a source has its events."""
+        feed = self.feeds[name]
+        read = feed.complete and all(it.at_end_ms for it in feed.sources.values())
+        others = (it for it in self.feeds.values() if it is not feed)
+        return read and not feed.last_event_ms and any(name in it.kinds for it in others)
+
     def _note(self, report: Report, patience: Patience) -> None:
-        feed = self.feeds[report.kind]
+        feed = self.feeds.setdefault(report.feed, _Feed(report.kinds))
+        feed.kinds, feed.reported_ms = report.kinds or feed.kinds, report.now_ms
         feed.partitions = max(feed.partitions, report.partitions)
         source = feed.sources.setdefault(report.partition, _Source())
         source.at_end_ms = report.at_end_ms

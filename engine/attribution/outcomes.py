@@ -70,7 +70,7 @@ def first_copies(outcomes: Outcomes) -> Outcomes:
     """One copy of each event and way, by owner, kind and key, the highest revision first."""
     items = outcomes.items
     content = [items[name] for name in ("way", "type", "currency", "value_micros")]
-    rank = [*content, ~items["retracted"], items["ts"], -items["revision"]]
+    rank = [*content, items["ts"], -items["revision"]]
     ranked = outcomes.pick(np.lexsort([*rank, items["key"], items["kind"], outcomes.owners]))
     items = ranked.items
     events = np.cumsum(run_starts(ranked.owners, items["kind"], items["key"], items["revision"]))

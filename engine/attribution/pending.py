@@ -9,19 +9,16 @@ from numpy.typing import NDArray
 
 from engine.attribution.decisions import DECISION_SCHEMA, NO_IMPRESSION, TermsColumn
 from engine.attribution.judge import NONE, Fates, Verdicts, judge
+from engine.attribution.shelving import WAITING, Shelving
 from engine.events.kinds import SKEW_MS
-from state import columns
 from state.columns import Ints
-from state.segments import Segment, SegmentStore, Shelf
+from state.segments import Segment, SegmentStore
 from state.table import Table
-
-SERVED, WAITING = 0, 1
 
 # Outcomes whose impression should have come by now, in one partition.
 MAX_OVERDUE = 5_000_000
 # Campaigns whose expiry is remembered by name. The rest share one mark.
 MAX_MARKS = 50_000
-EXPIRED_PER_STEP = 500_000
 
 _MARK = b"m"
 _TS = struct.Struct(">q")
@@ -29,11 +26,9 @@ _TS = struct.Struct(">q")
 
 class Pending:
     def __init__(self, table: Table, min_stay_ms: int) -> None:
-        self.store = SegmentStore(table, DECISION_SCHEMA)
-        self.store.restore()
-        self.next_expiry_ms: int | None = None  # in wall time, if the clock stands still
+        self.shelving = Shelving(SegmentStore(table, DECISION_SCHEMA), min_stay_ms)
+        self.store = self.shelving.store
         self._table = table
-        self._min_stay_ms = min_stay_ms
         # The newest impression of each campaign that has expired. Copies of it cannot be told.
         self._marks = {key.decode(): _TS.unpack(ts)[0] for key, ts in table.scan(_MARK)}
 
@@ -46,36 +41,24 @@ class Pending:
         return (ts != NO_IMPRESSION) & (ts <= marks[terms.codes])
 
     def put(self, verdicts: Verdicts, not_before: Ints, wait_ms: int, now_ms: int) -> None:
-        """`wait_ms` is how long an outcome waits for its impression, beyond the skew."""
+        """`wait_ms` is how long an outcome waits for its impression."""
         terms = verdicts.terms
         seen = np.maximum(terms.impression_ms, terms.view_ms)
         spans = np.stack([seen, np.maximum(seen, terms.conversion_ms)]) + terms.lateness_ms
         waiting = verdicts.ts == NO_IMPRESSION
         clicked = (verdicts.click_ts != NONE).view(np.int8)
-        lifetimes = np.where(waiting, SKEW_MS + wait_ms, spans[clicked, terms.codes])
+        lifetimes = np.where(waiting, wait_ms, spans[clicked, terms.codes])
         revisable = verdicts.conversions.owners[~waiting[verdicts.conversions.owners]]
         refund_spans = np.maximum(seen, terms.refund_ms) + terms.lateness_ms
         lifetimes[revisable] = refund_spans[terms.codes[revisable]]
         starts = np.where(waiting, verdicts.last_outcome_ts, verdicts.ts)
-        # Rounded up by at most a sixteenth of the lifetime, so that many rows share a deadline.
-        shift = np.maximum(np.frexp(lifetimes)[1] - 5, 10)
-        deadlines = np.maximum((starts + lifetimes >> shift) + 1 << shift, not_before)
-        for key, places in columns.split_by(deadlines * 2 + waiting):
-            shelf = Shelf(key % 2, key // 2)
-            self.store.add(verdicts.rows.take(places), shelf, int(starts[places].max()), now_ms)
+        self.shelving.put(
+            verdicts.rows, starts, lifetimes, now_ms, not_before=not_before, waiting=waiting
+        )
 
     def expire(self, clock_ts: int, now_ms: int) -> Fates:
         """Drops what is due, and returns the outcomes that were still waiting."""
-        orphans: Fates = Counter()
-        room, self.next_expiry_ms = EXPIRED_PER_STEP, None
-        for segment in self.store.oldest_first(clock_ts):
-            ready_ms = segment.stored_ms + self._min_stay_ms
-            if ready_ms <= now_ms and room > 0:
-                orphans += self._drop(segment)
-                room -= segment.rows + 500  # a segment has a fixed cost too
-            else:
-                self.next_expiry_ms = min(ready_ms, self.next_expiry_ms or ready_ms)
-        return orphans
+        return sum(map(self._drop, self.shelving.due(clock_ts, now_ms)), Counter())
 
     def shed_overdue(self, impressions_ts: int) -> Fates:
         """Gives up on the oldest outcomes that the impression feed has passed, beyond the limit."""

@@ -51,7 +51,7 @@ def price(merged: Merged, campaigns: Mapping[str, Campaign]) -> tuple[Merged, Ou
     items, changed = items.copy(), merged.changed.copy()
     changed[owners[places[standing != chosen["standing"]]]] = True
     items["standing"][places] = standing
-    items["worth_micros"][places] = np.rint(np.where(standing == states.EARNING, worth, 0))
+    items["worth_micros"][places] = np.rint(np.nan_to_num(worth).clip(-1e18, 1e18))
     priced = Outcomes(items, owners)
     refused = priced.pick(fresh & (items["standing"] == states.REFUSED))
     return merged._replace(rows=with_outcomes(rows, priced), changed=changed), refused

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from engine.campaigns.campaign import Campaign, prior_spec
-from engine.campaigns.documents import read_document
 from engine.campaigns.parse import parse_campaign
 from engine.campaigns.setting import Setting
+from engine.documents import read_document
 from engine.errors import InputError
 
 MAX_CAMPAIGNS = 10_000

@@ -9,9 +9,9 @@ import msgspec
 from engine.backend import Backend
 from engine.cli.backend import backend_flags
 from engine.cli.flags import flag
+from engine.events.dead_letters import Letter
 from engine.events.kinds import KINDS
 from engine.operations import dead_letters
-from engine.operations.dead_letters import Letter
 
 SHOWN = 20
 SHOWN_CHARACTERS = 200

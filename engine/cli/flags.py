@@ -8,6 +8,9 @@ import click
 
 from engine.errors import InputError
 
+# The one key of the file that is no flag.
+SOURCES = "sources"
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -33,22 +36,23 @@ def _keys_of_every_command(ctx: click.Context) -> set[str]:
 def _load_config(ctx: click.Context, _: click.Parameter, path: Path | None) -> None:
     if path is None:
         return
-    import yaml
+    from engine.documents import read_document
 
     try:
         # Everything stays text, for each flag to convert: a password may look like a number.
-        settings = yaml.load(path.read_bytes(), yaml.BaseLoader) or {}
-    except yaml.YAMLError as error:
-        # The error's own text quotes the line, which may hold a secret.
-        mark = getattr(error, "problem_mark", None)
-        raise InputError(f"{path}{f':{mark.line + 1}' if mark else ''}: not valid YAML") from None
+        settings = read_document(path) or {}
+    except InputError as error:
+        # The parser's own words may quote a secret.
+        raise InputError("".join(str(error).partition("not valid YAML")[:2])) from None
     if not isinstance(settings, dict):
         raise InputError(f"{path}: expected flags and values, such as `kafka: localhost:9092`")
     parameters = _parameters_by_key(ctx.command)
     ctx.default_map = {}
     for written, value in settings.items():
         key = written.replace("_", "-")
-        if option := parameters.get(key):
+        if key == SOURCES:
+            ctx.meta[SOURCES] = path, value
+        elif option := parameters.get(key):
             lone = option.multiple and isinstance(value, str)
             ctx.default_map[str(option.name)] = [value] if lone else value
         elif key not in _keys_of_every_command(ctx):

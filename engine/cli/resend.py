@@ -2,15 +2,19 @@
 
 import time
 from collections.abc import Iterable
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 import click
 
 from engine.backend import Backend
 from engine.cli.backend import backend_flags
 from engine.cli.dead_letters import kind_flag, matching, reason_flag
+from engine.cli.sources import source_flags
+from engine.events.dead_letters import Letter
 from engine.operations import dead_letters
-from engine.operations.dead_letters import Letter
+
+if TYPE_CHECKING:
+    from engine.sources.feeds import SourceFeed
 
 
 @click.command()
@@ -18,11 +22,19 @@ from engine.operations.dead_letters import Letter
 @kind_flag
 @reason_flag
 @backend_flags
-def command(file: IO[bytes] | None, kind: str | None, reason: str, backend: Backend) -> None:
+@source_flags
+def command(
+    file: IO[bytes] | None,
+    kind: str | None,
+    reason: str,
+    backend: Backend,
+    sources: "list[SourceFeed]",
+) -> None:
     """Send dead letters again, leaving out those that would still be refused.
 
     FILE holds the output of `dead-letters --json`, with each `value` mended; without it they are
-    sent as they were. An event that is sent twice still counts once.
+    sent as they were. An event that is sent twice still counts once. Those of a source
+    are mapped as --config now says, and go to the engine's own topics.
     """
     with backend.open() as log, backend.open() as source:
         letters: Iterable[Letter]
@@ -32,7 +44,11 @@ def command(file: IO[bytes] | None, kind: str | None, reason: str, backend: Back
         else:
             letters = dead_letters.read_letters(source, backend.topics)
         sent, still_bad = dead_letters.resend(
-            log, backend.topics, matching(letters, kind, reason), time.time_ns() // 1_000_000
+            log,
+            backend.topics,
+            matching(letters, kind, reason),
+            time.time_ns() // 1_000_000,
+            sources,
         )
     click.echo(f"Sent {sent:,}. Still invalid, and not sent: {still_bad.total():,}.")
     for why, count in still_bad.most_common(5):

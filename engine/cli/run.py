@@ -4,6 +4,7 @@ import logging
 import signal
 import sys
 import threading
+from typing import TYPE_CHECKING
 
 import click
 
@@ -11,6 +12,10 @@ from engine.backend import Backend
 from engine.cli.backend import backend_flags
 from engine.cli.flags import Duration, flag
 from engine.cli.logs import log_flags
+from engine.cli.sources import source_flags
+
+if TYPE_CHECKING:
+    from engine.sources.feeds import SourceFeed
 
 
 @click.command()
@@ -57,6 +62,7 @@ from engine.cli.logs import log_flags
 @flag("--accept-data-loss", is_flag=True, help="Go on past input that was deleted unread.")
 @log_flags
 @backend_flags
+@source_flags
 def command(
     until_idle: bool,
     metrics_port: int | None,
@@ -69,6 +75,7 @@ def command(
     session_timeout: int,
     accept_data_loss: bool,
     backend: Backend,
+    sources: "list[SourceFeed]",
 ) -> None:
     """Run a worker: attribute events, learn from them and publish policies.
 
@@ -88,7 +95,9 @@ def command(
 
     stopped = serve_probes(metrics_host, metrics_port, stop.is_set) if metrics_port else stop.is_set
     patience = Patience(partition_idle, topic_idle, min_stay)
-    settings = WorkerSettings(patience, linger, refit_share, session_timeout, accept_data_loss)
+    settings = WorkerSettings(
+        patience, linger, refit_share, session_timeout, accept_data_loss, sources
+    )
     quiet = not (until_idle and sys.stderr.isatty())
     if not until_idle:
         logging.getLogger(__name__).info("running; Ctrl-C stops")

@@ -25,6 +25,14 @@ def print_status(status: Mapping[str, Any]) -> None:
         for name, campaign in campaigns.items():
             console.print(*campaign_tables(name, campaign), "", sep="\n")
     console.print(_events(status["events"]))
+    retracted, other_type = status["counted_for_nothing"].values()
+    if retracted or other_type:
+        console.print(
+            f"Of the counted conversions, {retracted:,} are retracted and {other_type:,} are of "
+            "a type that their campaign does not name."
+        )
+    if status["skipped"]:
+        console.print(f"{status['skipped']:,} records of the sources matched no `when`.")
     if status["clock"]:
         moment = datetime.fromtimestamp(status["clock"] / 1000, UTC)
         console.print(f"Every feed is read to {moment:%Y-%m-%d %H:%M:%S} UTC.")

@@ -17,16 +17,16 @@ class Admission:
         rules = {it.conversions for it in campaigns}
         self._currencies = {"", *(code for it in rules for code in it.all_rates)}
         self._fixed = {name for it in rules for name, worth in it.types if worth.value is not None}
-        self._advertisers = {it.advertiser for it in campaigns if it.advertiser}
+        self.advertisers = {it.advertiser for it in campaigns if it.advertiser}
 
-    def admit(self, conversions: Decoded) -> Decoded:
-        if not conversions:
-            return conversions
-        conversions = conversions.refusing(self._rejects(conversions))
-        if len(self._advertisers) != 1:
+    def admit(self, kind: str, decoded: Decoded) -> Decoded:
+        if kind != "conversions" or not decoded:
+            return decoded
+        conversions = decoded.refusing(self._rejects(decoded))
+        if len(self.advertisers) != 1:
             return conversions
         named = conversions.columns["advertiser"]
-        advertisers = pc.if_else(filled(named), named, *self._advertisers)
+        advertisers = pc.if_else(filled(named), named, *self.advertisers)
         return replace(conversions, columns=conversions.columns | {"advertiser": advertisers})
 
     def _rejects(self, conversions: Decoded) -> Iterator[Reject]:
@@ -36,10 +36,10 @@ class Admission:
         priced = _among(columns["currency"], self._currencies)
         for row in np.flatnonzero(valued & ~priced & ~_among(columns["type"], self._fixed)):
             yield Reject(positions[row], no_rate(columns["currency"][row].as_py(), "any campaign"))
-        if len(self._advertisers) == 1:
+        if len(self.advertisers) == 1:
             return
         homeless = ~filled(columns["id"])
-        if self._advertisers:
+        if self.advertisers:
             homeless &= ~filled(columns["advertiser"])
             reason = "`id` and `advertiser` are both missing, and there are several advertisers"
         else:

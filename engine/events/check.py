@@ -49,7 +49,11 @@ class Decoded:
 
 
 def check(
-    kind: str, fields: Mapping[str, list[Any]], positions: Sequence[int], now_ms: int
+    kind: str,
+    fields: Mapping[str, list[Any]],
+    positions: Sequence[int],
+    now_ms: int,
+    refused: Iterable[Reject] = (),
 ) -> Decoded:
     """Each list holds values of the type that the schema gives its field."""
     if not positions:
@@ -60,7 +64,7 @@ def check(
         columns |= _impression_columns(read)
     elif kind == "conversions":
         columns |= _conversion_columns(read, columns["id"])
-    return Decoded(columns, positions).refusing(read.rejects)
+    return Decoded(columns, positions).refusing([*refused, *read.rejects])
 
 
 def name_text(name: schema.Name | None) -> str | None:
@@ -109,7 +113,7 @@ class _Reader:
         try:
             ts = np.array(times, np.int64)
         except (TypeError, OverflowError):
-            ts = np.array(list(map(_milliseconds, times)), np.int64)
+            ts = _mixed_times(times)
         remedy = "use epoch milliseconds"
         self.refuse(
             ts < schema.MIN_TS,
@@ -134,6 +138,14 @@ class _Reader:
 
 def _all(values: list[Any], default: object) -> bool:
     return values[0] is default and values[-1] is default and values.count(default) == len(values)
+
+
+def _mixed_times(times: list[Any]) -> NDArray[np.int64]:
+    if set(map(type, times)) != {datetime}:
+        return np.array(list(map(_milliseconds, times)), np.int64)
+    # Half a microsecond outweighs the float's error, so this equals the exact sum below.
+    seconds = np.array(list(map(datetime.timestamp, times)))
+    return np.floor(seconds * 1000 + 5e-4).astype(np.int64)
 
 
 def _milliseconds(ts: schema.Time) -> float:

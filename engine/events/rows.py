@@ -1,8 +1,7 @@
 """Decoded events as decision rows."""
 
 import zlib
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Mapping
 
 import msgspec
 import numpy as np
@@ -21,6 +20,7 @@ from engine.attribution.outcomes import CONVERSION, OUTCOME, Items, Outcomes
 from engine.campaigns import Campaign
 from engine.events.cells import cells_for
 from engine.events.check import Decoded, filled
+from engine.events.dead_letters import Origin
 from engine.events.kinds import EXPLORE
 from engine.events.users import hash_users, user_text
 from policies.settings import ContextField
@@ -28,16 +28,18 @@ from state import columns
 from state.hashing import hash_texts
 
 
-class Origin(NamedTuple):
-    """Where a batch was read."""
-
-    topic: str
-    partition: int
-    offsets: Sequence[int]
-
-
 def topic_checksum(topic: str) -> int:
     return zlib.crc32(topic.encode())
+
+
+def event_rows(
+    kind: str, decoded: Decoded, origin: Origin, campaigns: Mapping[str, Campaign], secret: bytes
+) -> pa.RecordBatch:
+    if kind == "impressions":
+        return impression_rows(decoded, campaigns, secret)
+    if kind == "conversions":
+        return _conversion_rows(decoded, origin, secret)
+    return outcome_only_rows(decoded.columns["id"], _outcomes(decoded))
 
 
 def impression_rows(
@@ -67,15 +69,11 @@ def impression_rows(
     return pa.record_batch(rows, schema=DECISION_SCHEMA)
 
 
-def click_rows(decoded: Decoded) -> pa.RecordBatch:
-    return outcome_only_rows(decoded.columns["id"], _outcomes(decoded))
-
-
-def conversion_rows(decoded: Decoded, origin: Origin, secret: bytes) -> pa.RecordBatch:
+def _conversion_rows(decoded: Decoded, origin: Origin, secret: bytes) -> pa.RecordBatch:
     """One without an id keeps its user and advertiser, by which it will find a decision."""
     given, outcomes = decoded.columns, _outcomes(decoded)
     _fill_conversions(outcomes.items, given)
-    outcomes.items["offset"] = np.asarray(origin.offsets)[np.asarray(decoded.positions)]
+    outcomes.items["offset"] = np.asarray(origin.records.offsets())[np.asarray(decoded.positions)]
     outcomes.items["partition"] = origin.partition
     outcomes.items["topic"] = topic_checksum(origin.topic)
     advertisers = given["advertiser"].dictionary_encode()
@@ -101,8 +99,10 @@ def _fill_conversions(items: Items, given: Mapping[str, pa.Array]) -> None:
     names = hash_texts(given["conversion_id"]).view("i8")
     items["key"] = np.where(named, names, items["ts"] ^ items["type"])
     items["value_micros"] = _micros(given["value"])
-    for name in ("currency", "revision", "retracted"):
+    for name in ("currency", "retracted"):
         items[name] = given[name].to_numpy(zero_copy_only=False)
+    # Many feeds retract without numbering, so a retraction outranks its own revision.
+    items["revision"] = 2 * given["revision"].to_numpy() + items["retracted"]
 
 
 def _micros(amounts: pa.Array) -> columns.Ints:

@@ -11,28 +11,27 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from engine.errors import InputError
+from engine.events.schema import EVENT_TYPES
 from engine.files.columns import is_text, matches, only, texts
+from engine.files.flags import Flags
 from engine.files.json_lines import JsonLinesTable, parse_object
 from engine.files.json_text import dumped, joined, json_objects, json_values, members
 from engine.files.numbers import Numbers
 from engine.files.table import Rows, Table, fold
 from engine.files.times import Times
 
-REQUIRED = {
-    "impressions": ("id", "ts", "campaign", "arm"),
-    "clicks": ("id", "ts"),
-    "conversions": ("id", "ts"),
-}
 OPTIONAL = {
-    "impressions": ("context", "propensity", "slice", "group", "version", "candidates", "user"),
-    "clicks": (),
-    "conversions": ("value", "conversion_id"),
+    kind: it.__struct_fields__[len(it.__struct_fields__) - len(it.__struct_defaults__) :]
+    for kind, it in EVENT_TYPES.items()
 }
-_CONVERTERS: dict[str, type[Times | Numbers]] = {
+REQUIRED = {
+    kind: tuple(name for name in it.__struct_fields__ if name not in OPTIONAL[kind])
+    for kind, it in EVENT_TYPES.items()
+}
+_CONVERTERS: dict[str, type[Times | Numbers | Flags]] = {
     "ts": Times,
-    "propensity": Numbers,
-    "version": Numbers,
-    "value": Numbers,
+    "retracted": Flags,
+    **dict.fromkeys(("propensity", "version", "value", "cost", "revision"), Numbers),
 }
 _CONTEXT = "context."
 
@@ -104,6 +103,8 @@ class _EventWriter:
         for field in OPTIONAL[kind]:
             if field not in sources and (column := table.find(field)):
                 self._fields[field] = column
+        if not self._fields.keys() & {"id", "user", "conversion_id"}:
+            table.require("id")
         self._context = _context_columns(table, self._fields) if kind == "impressions" else {}
         self._fields = {
             f: self._fields[f] for f in REQUIRED[kind] + OPTIONAL[kind] if f in self._fields

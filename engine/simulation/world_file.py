@@ -9,8 +9,8 @@ import numpy as np
 
 from engine.campaigns import Campaign
 from engine.campaigns.arms import MAX_ARMS
-from engine.campaigns.documents import read_document
 from engine.campaigns.setting import Setting, suggestion
+from engine.documents import read_document
 from engine.errors import InputError
 from evaluation.worlds import Effect, World
 from evaluation.worlds.world import START_MS

@@ -1,6 +1,8 @@
 """The campaigns in effect, as every worker holds them."""
 
 from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -8,6 +10,11 @@ from engine.campaigns import Campaign, parse_campaign
 from engine.operations.answers import Answer
 from engine.topics import Topics
 from streams.topics import Chunk, Topic
+
+# Commands read the campaigns too, and need not load what these do.
+if TYPE_CHECKING:
+    from engine.attribution.waits import Waits
+    from engine.events.admission import Admission
 
 # Keys on the accepted topic: one for each campaign, and how far the campaigns topic is answered.
 CAMPAIGN = b"campaign/"
@@ -23,6 +30,18 @@ class Accepted:
         self.revision = 0
         self.revisions: dict[str, int] = {}
         self._asked = self._answered = -1
+
+    @cached_property
+    def admission(self) -> "Admission":
+        from engine.events.admission import Admission
+
+        return Admission(self.campaigns.values())
+
+    @cached_property
+    def waits(self) -> "Waits":
+        from engine.attribution.waits import longest_waits
+
+        return longest_waits(self.campaigns.values())
 
     def ready(self) -> bool:
         """Events wait while any campaign is unanswered, so none is read under old settings."""
@@ -44,5 +63,7 @@ class Accepted:
         self.answers[name] = answer
         if answer.spec is not None:
             self.campaigns[name] = parse_campaign(name, answer.spec)
+        for derived in ("admission", "waits"):
+            vars(self).pop(derived, None)
         self.revision += 1
         self.revisions[name] = self.revision

@@ -1,82 +1,85 @@
 """Joins outcomes to their impressions, and tells the learner what changed."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 
-from engine import metrics
 from engine.attribution.clock import Clock, Patience, Report
 from engine.attribution.decisions import DECISION_SCHEMA, NO_IMPRESSION
 from engine.attribution.exploration import exploration_records
 from engine.attribution.judge import Fates, judge
-from engine.attribution.merge import merge
-from engine.attribution.outcomes import CLICK, outcomes_of
+from engine.attribution.merge import Merged, merge
+from engine.attribution.outcomes import BY_ID, CLICK, outcomes_of
 from engine.attribution.pending import Pending
 from engine.attribution.pricing import price
+from engine.attribution.refusals import refusals
 from engine.attribution.tallying import signed_tallies
-from engine.campaigns import DEFAULT_WINDOWS
+from engine.sources.feeds import Feed
 from engine.stages import blocks
 from engine.stages.accepted import Accepted
+from engine.stages.by_user import ByUser
+from engine.stages.expiring import Expiring
+from engine.stages.marks import Mark
 from engine.stages.messages import Advance
 from engine.stages.stored import Stored
+from engine.stages.totalling import publish_totals
 from engine.stages.totals import Totals
 from engine.topics import Topics
 from state import columns
-from streams.stage import Batch, Outbox, Seat, Stage
+from streams.stage import Batch, Outbox, Seat
 
 
-class Attribute(Stage):
-    def __init__(self, seat: Seat, topics: Topics, accepted: Accepted, patience: Patience) -> None:
+class Attribute(Expiring):
+    def __init__(
+        self,
+        seat: Seat,
+        topics: Topics,
+        accepted: Accepted,
+        patience: Patience,
+        sources: Sequence[Feed] = (),
+    ) -> None:
         self._seat = seat
         self._topics = topics
         self._accepted = accepted
         self._patience = patience
+        self._sources = sources
         self._pending = Pending(seat.table, patience.min_stay_ms)
+        self._shelvings = [self._pending.shelving]
+        self._by_user = ByUser(seat, topics, accepted)
         self._clock = Stored(seat.table, b"clock", Clock)
         self._totals = Stored(seat.table, b"totals", Totals)
-        self._now_ms = 0
-
-    def due(self, now_ms: int, at_end: bool, hurry: bool) -> bool:
-        expiry_ms = self._pending.next_expiry_ms
-        # Not segment by segment: each commit has a fixed cost.
-        paced = hurry or self.busy() or now_ms >= self._now_ms + 1_000
-        return not self._now_ms or (expiry_ms is not None and expiry_ms <= now_ms and paced)
-
-    def busy(self) -> bool:
-        return (self._pending.next_expiry_ms or np.inf) <= self._now_ms
 
     def step(self, batch: Batch, out: Outbox) -> None:
         self._now_ms = batch.now_ms
-        received = [blocks.unpack(value, Report) for value in batch.records.values if value]
+        values = filter(None, batch.records.values)
+        received = [blocks.unpack(value, Report | Mark) for value in values]  # type: ignore[arg-type]
         arrived = columns.concat([it.rows for it in received if it.rows], DECISION_SCHEMA)
         tallies = self._join(arrived, out) if len(arrived) else None
 
         clock, totals = self._clock.value, self._totals.value
-        clock.advance([it.header for it in received if it.header], self._patience)
-        self._give_up_on(self._pending.expire(clock.ts, batch.now_ms))
+        reports = [header for header, _ in received if isinstance(header, Report)]
+        marks = [header for header, _ in received if isinstance(header, Mark)]
+        clock.advance(reports, self._patience, {it.name: it.kinds for it in self._sources})
+        settled_ts = self._by_user.settled_ts(clock.ts, marks, out)
+        self._give_up_on(self._pending.expire(settled_ts, batch.now_ms))
         if shed := self._pending.shed_overdue(clock.progress.impressions_ms):
             self._give_up_on(shed)
             totals.note("overdue", shed.total(), "", batch.now_ms)
 
         moved = clock.progress != totals.progress
         advance = Advance(self._seat.partition, clock.progress) if moved else None
-        target = self._topics.tallies.name
-        lanes = self._seat.partitions[target]
-        for lane, share in enumerate(blocks.by_lane(tallies, "campaign", lanes)):
-            if share or advance:
-                out.send(target, lane, blocks.pack(advance, share, "lz4"))
+        blocks.spread(out, self._topics.tallies.name, "campaign", tallies, advance, "lz4")
 
         totals.pending = len(self._pending.store)
         totals.clock_ts, totals.progress = clock.ts, clock.progress
         self._clock.save()
-        key = f"attribute/{self._seat.partition}"
-        if changed := self._totals.save():
-            out.send(self._topics.totals.name, 0, [(key.encode(), changed)])
-        metrics.observe_totals(key, totals)
+        publish_totals(self._totals, f"attribute/{self._seat.partition}", self._topics, out)
 
     def _join(self, arrived: pa.RecordBatch, out: Outbox) -> pa.RecordBatch | None:
         store, totals = self._pending.store, self._totals.value
         self._count_received(arrived)
-        arrived = self._without_expired(arrived)
+        arrived = self._without_expired(self._by_user.hand_over(arrived, out))
         if not len(arrived):
             return None
         ids = arrived["id"].dictionary_encode()
@@ -88,26 +91,40 @@ class Attribute(Stage):
             if len(culprits):
                 totals.note(name, len(culprits), culprits[-1].as_py(), self._now_ms)
 
-        merged, _ = price(merged, self._accepted.campaigns)
+        merged = self._priced(merged, out)
         replaced = merged.changed[found.places]
         before = judge(found.rows.filter(replaced))
         after = judge(merged.rows if merged.changed.all() else merged.rows.filter(merged.changed))
         not_before = np.zeros(len(merged.rows), np.int64)
         not_before[found.places] = store.deadlines(found.locations)
         store.forget(before.rows["id"], found.locations[replaced])
-        self._pending.put(after, not_before[merged.changed], self._wait_ms(), self._now_ms)
+        wait_ms = self._accepted.waits.impression_ms
+        self._pending.put(after, not_before[merged.changed], wait_ms, self._now_ms)
 
         for (kind, fate), events in after.fates.items():
             totals.count(kind, fate, events - before.fates[kind, fate])
         records = exploration_records(before, after)
         out.send(self._topics.exploration.name, self._seat.partition, records)
+        self._by_user.report(before, after, out)
         return signed_tallies(before, after)
 
+    def _priced(self, merged: Merged, out: Outbox) -> Merged:
+        merged, refused = price(merged, self._accepted.campaigns)
+        if len(refused.owners):
+            topics = [self._topics.events["conversions"], *(it.topic for it in self._sources)]
+            letters = list(refusals(merged.rows, refused, [it.name for it in topics]))
+            out.send(self._topics.dead_letters.name, 0, (it.record for it in letters))
+            example = f"conversions: {letters[-1].reason}"
+            self._totals.value.note("invalid", len(letters), example, self._now_ms)
+        return merged
+
     def _count_received(self, arrived: pa.RecordBatch) -> None:
-        kinds = outcomes_of(arrived).items["kind"]
+        items = outcomes_of(arrived).items
+        # Those that come back by user were counted on their way out.
+        kinds = items["kind"][items["way"] == BY_ID]
         clicks = int(np.count_nonzero(kinds == CLICK))
         totals = self._totals.value
-        totals.count("impressions", "received", len(arrived) - len(kinds))
+        totals.count("impressions", "received", int(np.count_nonzero(arrived["ts"].to_numpy())))
         totals.count("clicks", "received", clicks)
         totals.count("conversions", "received", len(kinds) - clicks)
 
@@ -120,11 +137,6 @@ class Attribute(Stage):
         copies = np.count_nonzero(still_held != NO_IMPRESSION)
         self._totals.value.count("impressions", "late", int(old.sum() - copies))
         return arrived.filter(~old)
-
-    def _wait_ms(self) -> int:
-        """An outcome does not say its campaign, so it waits as long as any would need."""
-        windows = {DEFAULT_WINDOWS, *(it.windows for it in self._accepted.campaigns.values())}
-        return max(it.impression_ms for it in windows) + max(it.lateness_ms for it in windows)
 
     def _give_up_on(self, waiting: Fates) -> None:
         for (kind, _), events in waiting.items():

@@ -10,6 +10,7 @@ import pyarrow as pa
 from state import columns
 from state.errors import refuse_newer
 from state.hashing import lanes_of
+from streams.stage import Outbox
 from streams.topics import MAX_RECORD_BYTES, Record
 
 BLOCK_FORMAT = 1
@@ -41,6 +42,20 @@ def unpack(block: bytes, header_type: type[Header]) -> Block[Header]:
     return Block(
         header, pa.ipc.open_stream(pa.py_buffer(block)[end:], options=options).read_next_batch()
     )
+
+
+def spread(
+    out: Outbox,
+    topic: str,
+    key: str,
+    rows: pa.RecordBatch | None,
+    header: object = None,
+    codec: str | None = None,
+) -> None:
+    """Sends each row to the partition of its key, and the header to every one."""
+    for lane, share in enumerate(by_lane(rows, key, out.partitions[topic])):
+        if share or header:
+            out.send(topic, lane, pack(header, share, codec))
 
 
 def by_lane(rows: pa.RecordBatch | None, key: str, lanes: int) -> list[pa.RecordBatch | None]:

@@ -1,4 +1,4 @@
-"""What each partition of ingest and attribute has seen in its life. `status` adds these up."""
+"""What each partition of a stage has seen in its life. `status` adds these up."""
 
 import msgspec
 
@@ -20,6 +20,10 @@ class Totals(msgspec.Struct):
     pending: int = 0
     clock_ts: int | None = None
     progress: Progress | None = None
+    # Of a team's own topic: its name, the records that no rule took, and why it waits.
+    source: str | None = None
+    skipped: int = 0
+    paused: str | None = None
 
     def count(self, kind: str, fate: str, events: int) -> None:
         if events:
@@ -27,5 +31,6 @@ class Totals(msgspec.Struct):
             fates[fate] = fates.get(fate, 0) + events
 
     def note(self, name: str, count: int, example: str, now_ms: int) -> None:
-        earlier = self.incidents.get(name, Incident())
-        self.incidents[name] = Incident(earlier.count + count, example, now_ms)
+        if count:
+            earlier = self.incidents.get(name, Incident())
+            self.incidents[name] = Incident(earlier.count + count, example, now_ms)

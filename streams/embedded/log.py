@@ -44,7 +44,7 @@ class EmbeddedLog:
                 )
             self._db.executescript(
                 "PRAGMA journal_size_limit=67108864; PRAGMA cache_size=-32768;"
-                "PRAGMA secure_delete=OFF"
+                "PRAGMA secure_delete=ON"
             )
 
     def create(self, topics: Sequence[Topic]) -> None:
@@ -69,6 +69,9 @@ class EmbeddedLog:
             yield from self.read_from(topic, 0)
         finally:
             self._db.rollback()
+
+    def sample(self, topic: Topic, records: int) -> Iterator[Chunk]:
+        return self.read_from(topic, max(self.ends()[topic.name] - records, 0))
 
     def read_from(self, topic: Topic, offset: int) -> Iterator[Chunk]:
         while (chunk := self.fetch(topic, offset)).values:

@@ -27,6 +27,7 @@ def take_chunks(
     wanted: Callable[[TopicPartition], bool],
     keyed: Callable[[TopicPartition], bool],
     max_bytes: int,
+    enveloped: Callable[[TopicPartition], bool] = lambda _: False,
 ) -> dict[TopicPartition, Chunk]:
     """What `getmany` would give, without an object for each record."""
     consumer._coordinator.check_errors()
@@ -44,13 +45,14 @@ def take_chunks(
             if isinstance(result, FetchError):
                 result.check_raise()
             if result.check_assignment(partition):
-                chunk = chunks[partition] = _unpack(result._partition_records, keyed(partition))
+                parts = keyed(partition), enveloped(partition)
+                chunk = chunks[partition] = _unpack(result._partition_records, *parts)
                 result._assignment.state_value(partition).consumed_to(chunk.position)
                 max_bytes -= chunk.size
     return chunks
 
 
-def _unpack(fetched: Any, keyed: bool) -> Chunk:
+def _unpack(fetched: Any, keyed: bool, enveloped: bool) -> Chunk:
     chunk = Chunk(fetched.next_fetch_offset, fetched.next_fetch_offset)
     batches, aborted = fetched._records, fetched._aborted_producers
     while batches.has_next():
@@ -74,6 +76,8 @@ def _unpack(fetched: Any, keyed: bool) -> Chunk:
         chunk.values += [record.value for record in records]
         if keyed:
             chunk.keys += [record.key for record in records]
+        if enveloped:
+            chunk.envelopes += records
         run = range(records[0].offset, records[-1].offset + 1)
         gapless = len(run) == len(records)
         chunk.offset_runs.append(run if gapless else [record.offset for record in records])

@@ -61,8 +61,12 @@ class KafkaLog:
         self._run(asyncio.wait_for(self._append(topic, values, keys), APPEND_SECONDS))
 
     def read(self, topic: Topic) -> Iterator[Chunk]:
-        chunks = self._read(topic)
+        return self._chunks(self._read(topic))
 
+    def sample(self, topic: Topic, records: int) -> Iterator[Chunk]:
+        return self._chunks(self._read(topic, records))
+
+    def _chunks(self, chunks: AsyncIterator[Chunk]) -> Iterator[Chunk]:
         async def advance() -> Chunk | None:
             return await anext(chunks, None)
 
@@ -90,13 +94,18 @@ class KafkaLog:
         counts = await self._admin.partitions(topics)
         return await reader.bounds(self._connection, all_partitions(counts)) if counts else {}
 
-    async def _read(self, topic: Topic) -> AsyncIterator[Chunk]:
+    async def _read(self, topic: Topic, last: int | None = None) -> AsyncIterator[Chunk]:
         spans = {tp: span for tp, span in (await self._bounds([topic])).items() if span}
         if not spans:
             return
+        if last:
+            spans = {
+                partition: span[-(last // len(spans) + 2) :] for partition, span in spans.items()
+            }
         starts = {partition: span.start for partition, span in spans.items()}
+        following = reader.follow(self._connection, starts, wait_ms=100, envelopes=bool(last))
         moved = time.monotonic()
-        async with aclosing(reader.follow(self._connection, starts, wait_ms=100)) as fetches:
+        async with aclosing(following) as fetches:
             async for chunks in fetches:
                 for partition, chunk in chunks.items():
                     yield chunk

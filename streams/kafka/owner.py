@@ -8,12 +8,13 @@ import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import AsyncExitStack, aclosing
+from dataclasses import replace
 
 from aiokafka import TopicPartition
 
 from state.table import DamagedTableError
 from streams import gauges, metrics
-from streams.errors import StreamError
+from streams.errors import Postponed, StreamError
 from streams.kafka import reader
 from streams.kafka.admin import Admin
 from streams.kafka.internals import End
@@ -29,6 +30,8 @@ logger = logging.getLogger(__name__)
 STEP_BYTES = 6 << 20
 # Commit markers alone are worth a commit only now and then, to bring the lag to zero.
 MARKER_LINGER_MS = 2_000
+# Postponed input is offered again after a wait that doubles, between these.
+MIN_POSTPONE_MS, MAX_POSTPONE_MS = 50, 2_000
 
 
 class Owner:
@@ -46,13 +49,17 @@ class Owner:
         self._site = site
         self._wants_input = wants_input
         self._wake = asyncio.Event()
-        self._stepped_ms = 0
+        self._stepped_ms = self._postponed_ms = self._retry_ms = 0
         self._committing = self._doubt = self._leaving = False
         self._notices: list[Record] = []
 
     @property
     def hungry(self) -> bool:
         return self.input is not None and self.input.size < STEP_BYTES
+
+    @property
+    def postponed(self) -> bool:
+        return bool(self._postponed_ms)
 
     @property
     def settled(self) -> bool:
@@ -188,6 +195,8 @@ class Owner:
         if self.spec.gated and not self._site.topology.broadcast.ready():
             return False
         now = now_ms()
+        if self.postponed:
+            return now >= self._retry_ms
         if self.input.position != self.task.position:
             linger_ms = self.spec.linger_ms if self.input.values else MARKER_LINGER_MS
             if self.hurry or not self.hungry or now >= self._stepped_ms + linger_ms:
@@ -198,8 +207,17 @@ class Owner:
         assert self.input
         at_end_ms = self.end.seen_ms if self.end and self._at_end() else None
         self._stepped_ms, position = now_ms(), self.input.position
-        out = task.step(Batch(self.input, self._stepped_ms, at_end_ms, self.partitions, self.hurry))
-        self.input, self._committing = Chunk(position, position), True
+        batch = Batch(self.input, self._stepped_ms, at_end_ms, self.partitions, self.hurry)
+        try:
+            out = task.step(batch)
+            self.input, self._postponed_ms = Chunk(position, position), 0
+        except Postponed:
+            self._postponed_ms = min(2 * self._postponed_ms or MIN_POSTPONE_MS, MAX_POSTPONE_MS)
+            self._retry_ms, position = batch.now_ms + self._postponed_ms, self.input.start
+            if not (task.stage and task.stage.due(batch.now_ms, False, self.hurry)):
+                return
+            out = task.step(replace(batch, records=Chunk(position, position), at_end_ms=None))
+        self._committing = True
         self._wants_input()
         out.send(self._site.topology.notices.name, 0, self._notices)
         last = await transactor.commit(out.records, position)

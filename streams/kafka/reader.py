@@ -42,7 +42,11 @@ async def bounds(
 
 
 async def follow(
-    connection: Connection, starts: Mapping[TopicPartition, int], wait_ms: int = 1_000
+    connection: Connection,
+    starts: Mapping[TopicPartition, int],
+    wait_ms: int = 1_000,
+    *,
+    envelopes: bool = False,
 ) -> AsyncGenerator[dict[TopicPartition, Chunk]]:
     """Committed records with their keys, for ever. Yields at least once every `wait_ms`."""
     async with _consumer(
@@ -58,7 +62,9 @@ async def follow(
         for partition, offset in starts.items():
             consumer.seek(partition, offset)
         while True:
-            chunks = internals.take_chunks(consumer, lambda _: True, lambda _: True, FETCH_BYTES)
+            chunks = internals.take_chunks(
+                consumer, lambda _: True, lambda _: True, FETCH_BYTES, lambda _: envelopes
+            )
             if chunks:
                 await asyncio.sleep(0)  # lets the next fetch go out while these are used
             else:

@@ -89,7 +89,7 @@ class _Thread(faust_internals.ConsumerThread):
                 if owner.seek:
                     owner.seek = False
                     consumer.seek(partition, waiting.position)
-                if owner.spec.gated:
+                if owner.spec.gated and not owner.postponed:
                     room -= waiting.size
                 if owner.hungry:
                     wanted.add(partition)
@@ -101,6 +101,7 @@ class _Thread(faust_internals.ConsumerThread):
             wanted.__contains__,
             lambda partition: owners[partition].spec.source.compacted,
             max(room, FETCH_BYTES),
+            lambda partition: owners[partition].spec.envelopes,
         )
 
 

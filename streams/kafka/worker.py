@@ -146,10 +146,8 @@ class KafkaWorker:
         """Waits out each stage in turn: its input ends only once those before it are done."""
         stages = self._site.topology.stages
         await self._drain([spec for spec in stages if not spec.ours], report)
-        inner = [spec for spec in stages if spec.ours]
-        # The last stage also writes to its own input.
-        for spec in [*inner, inner[-1]]:
-            await self._drain([spec], lambda done, total: None)
+        for topic in self._site.topology.settling:
+            await self._drain([self._specs[topic.name]], lambda done, total: None)
         if not self._ended.done():
             self._ended.set_result(True)
 

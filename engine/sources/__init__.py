@@ -1,0 +1,1 @@
+"""Topics that a team already has: their formats, and how their fields map to events."""
