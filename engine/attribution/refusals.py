@@ -23,4 +23,4 @@ def refusals(rows: pa.RecordBatch, refused: Outcomes, topics: Iterable[str]) -> 
             reason = f"value is over {MAX_VALUE:g} once {campaign} has priced it"
         place = names.get(int(item["topic"]), "?"), int(item["partition"]), int(item["offset"])
         decision = rows["id"][row].as_py()
-        yield Letter(*place, f"{reason}; then send it again (id {decision!r})", "conversions")
+        yield Letter(*place, f"{reason}; then send it again (id {decision!r})", None, "conversions")

@@ -34,8 +34,8 @@ class Letter(msgspec.Struct, omit_defaults=True, gc=False):
     partition: int
     offset: int
     reason: str
+    value: str | None
     kind: str = ""
-    value: str | None = None
     value_base64: str | None = None
     truncated_from: int | None = None
     envelope: Wrapping | None = None
@@ -55,7 +55,7 @@ def dead_letters(kind: str, origin: Origin, rejects: Iterable[tuple[int, str]]) 
     topic, partition, records = origin
     offsets = records.offsets()
     for position, reason in rejects:
-        letter = Letter(topic, partition, offsets[position], reason, kind)
+        letter = Letter(topic, partition, offsets[position], reason, None, kind)
         value = records.values[position]
         if value and len(value) > MAX_KEPT_BYTES:
             letter.truncated_from, value = len(value), value[:MAX_KEPT_BYTES]

@@ -44,7 +44,7 @@ class EmbeddedLog:
                 )
             self._db.executescript(
                 "PRAGMA journal_size_limit=67108864; PRAGMA cache_size=-32768;"
-                "PRAGMA secure_delete=ON"
+                "PRAGMA secure_delete=ON"  # events hold raw user ids, until they are read
             )
 
     def create(self, topics: Sequence[Topic]) -> None:
