@@ -1,5 +1,6 @@
 """Runs every stage in one process, over the embedded log."""
 
+import logging
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -11,9 +12,11 @@ from state.table import DamagedTableError
 from streams import metrics
 from streams.embedded.log import EmbeddedLog
 from streams.errors import StreamError
-from streams.stage import Batch, Topology
+from streams.stage import Batch, StageSpec, Topology
 from streams.task import Task
 from streams.topics import Chunk, Topic
+
+logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.05
 RETENTION_EVERY_MS = 600_000
@@ -36,6 +39,9 @@ class EmbeddedWorker:
         self._broadcast_positions = dict.fromkeys(topology.broadcast.topics, 0)
         self._stepped_ms: dict[str, int] = {}
         self._cleaned_ms = 0
+        self._secret = secret
+        self._folder = folder / state_name
+        self._replaced: set[str] = set()
         self.tasks: list[Task] = []
         with ExitStack() as stack:
             lock = try_lock(folder)
@@ -45,13 +51,13 @@ class EmbeddedWorker:
                     "Stop it, or use --kafka to run several."
                 )
             stack.enter_context(lock)
+            stack.callback(self._close_tasks)
             self._follow_broadcast()
             for spec in topology.stages:
                 try:
-                    task = self._restore(Task(spec, 0, folder / state_name), secret)
-                except DamagedTableError:
-                    task = self._restore(Task(spec, 0, folder / state_name, fresh=True), secret)
-                stack.callback(task.close)
+                    task = self._restore(Task(spec, 0, self._folder))
+                except DamagedTableError as error:
+                    task = self._replace(spec, error)
                 self.tasks.append(task)
             self._stack = stack.pop_all()
 
@@ -73,10 +79,10 @@ class EmbeddedWorker:
     ) -> bool:
         """Works off the input that is there now. False if it was stopped first."""
         ends = self._log.ends()
-        outside = [task for task in self.tasks if not task.spec.ours]
-        targets = {task.name: ends[task.spec.source.name] for task in outside}
+        targets = {it.name: ends[it.spec.source.name] for it in self.tasks if not it.spec.ours}
 
         def remaining() -> int:
+            outside = (task for task in self.tasks if task.name in targets)
             return sum(max(targets[task.name] - (task.position or 0), 0) for task in outside)
 
         total = remaining()
@@ -89,7 +95,18 @@ class EmbeddedWorker:
                 time.sleep(0.002)
         return False
 
-    def _restore(self, task: Task, secret: bytes) -> Task:
+    def _close_tasks(self) -> None:
+        for task in self.tasks:
+            task.close()
+
+    def _replace(self, spec: StageSpec, error: DamagedTableError) -> Task:
+        if spec.source.name in self._replaced:
+            raise error  # a disk that keeps damaging files needs a person
+        self._replaced.add(spec.source.name)
+        logger.warning("%s. Restoring it from the changelog.", error)
+        return self._restore(Task(spec, 0, self._folder, fresh=True))
+
+    def _restore(self, task: Task) -> Task:
         changelog = task.spec.changelog
         with ExitStack() as on_failure:
             on_failure.callback(task.close)
@@ -98,7 +115,7 @@ class EmbeddedWorker:
             for chunk in self._log.read_from(changelog, start):
                 task.replay(chunk)
             has_committed = self._log.committed(task.spec.source) is not None
-            task.start(self._log.partitions(self._topics), secret, has_committed)
+            task.start(self._log.partitions(self._topics), self._secret, has_committed)
             on_failure.pop_all()
         return task
 
@@ -114,14 +131,19 @@ class EmbeddedWorker:
             self._cleaned_ms = now_ms
             self._log.enforce_retention(self._topics, now_ms)
         worked = False
-        for task in self.tasks:
+        for place, task in enumerate(self.tasks):
             end = self._log.ends()[task.spec.source.name]
             # After the end is noted: events up to it then meet every campaign applied before them.
             self._follow_broadcast()
             if not task.spec.gated or self._topology.broadcast.ready():
                 # Campaigns are read past their target, since a new one holds back the other stages.
                 target = targets.get(task.name, end) if targets and task.spec.gated else end
-                worked |= self._step(task, end, target, hurry, patient=targets is None)
+                try:
+                    worked |= self._step(task, end, target, hurry, patient=targets is None)
+                except DamagedTableError as error:
+                    task.close()
+                    self.tasks[place] = self._replace(task.spec, error)
+                    worked = True
         return worked
 
     def _step(self, task: Task, end: int, target: int, hurry: bool, patient: bool) -> bool:
