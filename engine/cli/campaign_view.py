@@ -116,6 +116,15 @@ def _notes(status: Mapping[str, Any]) -> Iterable[str]:
                 f"Rates are provisional: they cover the first {duration(delay['horizon'])} "
                 f"of a {duration(delay['window'])} window."
             )
+    if (experiment := status.get("experiment")) and experiment["running"]:
+        groups = (
+            f"{name} {it['share']:.1%}" + (f" ({it['verdict']})" if it["verdict"] else "")
+            for name, it in experiment["groups"].items()
+        )
+        yield (
+            f"Groups, against {experiment['control']}: {', '.join(groups)}. The arms' shares are "
+            "the main group's, and `report` gives the lifts."
+        )
     if changed_ms := status.get("last_change_ms"):
         yield f"The arms changed around {_moment(changed_ms)}; older data count for little."
     for name, excluded in status.get("excluded", {}).items():

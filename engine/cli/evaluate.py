@@ -8,6 +8,7 @@ import click
 
 from engine.backend import Backend
 from engine.cli.backend import backend_flags
+from engine.cli.export import source_flag
 from engine.cli.flags import flag
 from engine.errors import InputError
 from engine.files.spelling import Spelling, parse_columns, spelling_flags
@@ -33,6 +34,7 @@ _POSITIVE = click.FloatRange(0, min_open=True)
     help="A campaigns file, a policy document, or a CSV of arm,probability. Repeat it to rank.",
 )
 @flag("--campaign", help="The campaign to evaluate, where the log has several.")
+@source_flag
 @flag(
     "--columns",
     metavar="FIELD=COLUMN,...",
@@ -74,6 +76,7 @@ def command(
     log: str | None,
     target_files: tuple[Path, ...],
     campaign: str | None,
+    source: str | None,
     columns: str | None,
     context: str | None,
     goal: Goal | None,
@@ -88,7 +91,7 @@ def command(
     """Estimate from a log what other policies would earn per impression.
 
     LOG is CSV, Parquet, JSON Lines or Vowpal Wabbit's dsjson; - is standard input. Without it,
-    this reads the engine's exploration topic.
+    this reads the campaign's archive, or else the exploration topic.
 
     \b
     banditstream evaluate --campaign spring --target new.yaml
@@ -104,7 +107,7 @@ def command(
     fields = [it.strip() for it in (context or "").split(",") if it.strip()]
     question = Question.of(parse_columns(columns), fields, campaign, goal, slice_name, horizon)
     with Console(stderr=True).status("Evaluating"):
-        found = _evaluate(log, target_files, question, options, spelling, backend)
+        found = _evaluate(log, source, target_files, question, options, spelling, backend)
     if as_json:
         click.echo(orjson.dumps(found.to_dict()))
     else:
@@ -119,6 +122,7 @@ def command(
 
 def _evaluate(
     log: str | None,
+    source: str | None,
     target_files: Sequence[Path],
     question: Question,
     options: Options,
@@ -134,5 +138,5 @@ def _evaluate(
         for name, target in read_targets(path, question.campaign, spelling).items()
     }
     if log is None:
-        return evaluate_topic(backend, targets, question, options)
+        return evaluate_topic(backend, source, targets, question, options)
     return evaluate_file(log, spelling, targets, question, options)

@@ -22,6 +22,8 @@ SUMMARIES = {
     "policy": "Print the current policy documents.",
     "simulate": "Run campaigns against a described world, and show regret.",
     "evaluate": "Estimate from a log what another policy would earn.",
+    "report": "Show each group's and arm's lift.",
+    "export": "Write logged decisions to Parquet.",
     "pause": "Stop serving arms, or a whole campaign.",
     "resume": "Serve them again.",
     "add-arm": "Add arms to a campaign.",

@@ -27,6 +27,8 @@ def command(campaign: str | None, as_json: bool, backend: Backend) -> None:
             remedy = f"did you mean {close[0]!r}?" if close else "apply it, then run a worker"
             raise InputError(f"nothing is known of the campaign {campaign!r}; {remedy}")
         status["campaigns"] = {campaign: status["campaigns"][campaign]}
+    for entry in status["campaigns"].values():
+        entry.pop("arm_sums", None)  # these are for `report`
     if as_json:
         click.echo(orjson.dumps(status))
     else:

@@ -10,23 +10,43 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from engine.errors import InputError
-from engine.offline.fields import Fields, only_rows
+from engine.offline.fields import Fields
 from engine.offline.frames import FrameTable
-from engine.offline.logs import read_propensities
 from engine.offline.outcomes import Outcomes as Rewards
+from engine.offline.question import Question
+from engine.offline.trials import compared, read_trial, users_of
 from evaluation.batch import Batch
 from evaluation.experiments.best import Standing, standings
 from evaluation.experiments.difference import Difference, Sample, welch
 from evaluation.experiments.lift import TYPICAL_LIFT, Lift, lifts
 from evaluation.experiments.mismatch import DEFAULT_ALPHA, Mismatch, Traffic, sample_ratio_mismatch
 from evaluation.experiments.outcomes import Outcomes
-from policies.arrays import Ints
 from policies.settings import Goal
 
 if TYPE_CHECKING:
+    from engine.reporting.parts import Report
     from evaluation.experiments.uplift import Uplift
 
 Columns = Mapping[str, str] | None
+
+
+def report(
+    frame: Any,
+    control: str | None = None,
+    *,
+    uplift: str | None = None,
+    context: Sequence[str] = (),
+    columns: Columns = None,
+    campaign: str | None = None,
+    goal: Goal | None = None,
+    horizon: str | None = None,
+) -> "Report":
+    """What `banditstream report --log` gives. Print it, or call `to_dict()` or `to_html()`."""
+    from engine.reporting.build import report_on_table  # it loads the whole model
+
+    question = Question.of(columns or {}, context, campaign, goal, None, horizon)
+    control, uplift = (None if it is None else str(it) for it in (control, uplift))
+    return report_on_table(FrameTable(frame), question, control, uplift)
 
 
 def differences(
@@ -96,7 +116,7 @@ def mismatch(
         or abs(planned.sum() - 1) > 1e-6
     ):
         raise InputError(f"shares must be above 0, add up to 1, and name every {by} in the frame")
-    units = batch.with_column("user", _users(batch)).distinct(["user", "arm"])[0]
+    units = batch.with_column("user", users_of(batch)).distinct(["user", "arm"])[0]
     shown = units.arm_indexes(names)
     return sample_ratio_mismatch(Traffic.of(names, shown, planned[shown]), alpha)
 
@@ -117,21 +137,14 @@ def uplift(
     from evaluation.experiments import uplift as module  # scikit-learn is slow to import
 
     batch = _read(frame, by, columns, goal, [context] if isinstance(context, str) else context)
-    return module.uplift(batch, str(arm), str(control), _users(batch), level, seed)
+    return module.uplift(batch, str(arm), str(control), users_of(batch), level, seed)
 
 
 def _outcomes(batch: Batch) -> Outcomes:
     names = sorted(batch.labels("arm")[1])
     chances, maturity = batch.get("propensity"), batch.get("maturity")
     shown = batch.arm_indexes(names)
-    return Outcomes.of(names, shown, batch["reward"], chances, _users(batch), maturity)
-
-
-def _users(batch: Batch) -> Ints:
-    """A row with no user is a person of its own."""
-    codes, names = batch.labels("user")
-    known = np.array([bool(name) for name in names])[codes]
-    return np.where(known, codes, len(names) + np.arange(len(batch)))
+    return Outcomes.of(names, shown, batch["reward"], chances, users_of(batch), maturity)
 
 
 def _read(
@@ -142,34 +155,5 @@ def _read(
         raise InputError(f"by is {by!r}; use arm or group, and name its column in columns")
     fields = Fields(FrameTable(frame), columns or {})
     fields.require(by)
-    for name in context:
-        fields.require_context(name)
     rewards = Rewards(fields, goal, None, None) if goal else None
-    waits = rewards is not None and rewards.can_be_open and "maturity" not in fields
-    if rewards and waits:
-        rewards.find_cutoff(fields.batches(rewards.window_fields))
-    batches = []
-    for rows in fields.batches(fields.columns):
-        if "slice" in fields:
-            rows = only_rows(rows, ~fields.equals(rows, "slice", "fallback"))
-        if rewards and waits:
-            rows = only_rows(rows, ~rewards.still_open(rows))
-        if not len(rows.lines):
-            continue
-        read = {"arm": fields.names(rows, by)} | fields.context(rows, context)
-        read |= rewards.columns(rows, timed=False) if rewards else {}
-        read |= {it: fields.text(rows, it) for it in ("user", "campaign") if it in fields}
-        if by == "arm" and "propensity" in fields:
-            read["propensity"] = read_propensities(fields, rows)
-        if by == "arm" and "candidates" in fields:
-            read["candidates"] = fields.candidates(rows)
-        if "maturity" in fields:
-            read["maturity"] = shares = fields.numbers(rows, "maturity")
-            fields.check(rows, "maturity", (shares < 0) | (shares > 1), "use a share from 0 to 1")
-        batches.append(Batch.of(read))
-    if not batches:
-        raise InputError("the dataframe has no rows whose windows have closed")
-    batch = Batch.joined(batches)
-    if len(campaigns := batch.labels("campaign")[1]) > 1:
-        raise InputError(f"the dataframe has the campaigns {campaigns[:20]}; keep the rows of one")
-    return batch
+    return compared(read_trial(fields, rewards, context), by)

@@ -21,7 +21,7 @@ from policies.arrays import Flags, Floats
 
 FIELDS = (
     *("arm", "reward", "propensity", "candidates", "context", "ts", "reward_ts"),
-    *("campaign", "slice", "group", "user", "open", "maturity"),
+    *("campaign", "slice", "group", "user", "open", "click_open", "conversion_open", "maturity"),
     *("clicked", "click_ts", "click_closes"),
     *("converted", "conversion_ts", "conversion_closes", "value", "cost"),
     "weight",

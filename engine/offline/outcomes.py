@@ -41,6 +41,9 @@ class Outcomes:
         self._arrival = f"{outcome}_ts" if own else "reward_ts"
         # A late click lengthens the conversion window, so that waits for both.
         closes = dict.fromkeys(["click_closes", f"{outcome}_closes"] if own else [])
+        # An export's `open` is for its campaign's goal, which may not be the one asked for.
+        if own and f"{outcome}_open" in fields:
+            fields.columns["open"] = fields.columns[f"{outcome}_open"]
         self._closes = [it for it in closes if it in fields and (progress or "open" not in fields)]
         if horizon_ms is not None:
             fields.require("ts")

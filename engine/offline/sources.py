@@ -47,17 +47,21 @@ def evaluate_file(
 
 
 def evaluate_topic(
-    backend: Backend, targets: Mapping[str, Target], question: Question, options: Options
+    backend: Backend,
+    source: str | None,
+    targets: Mapping[str, Target],
+    question: Question,
+    options: Options,
 ) -> Evaluation:
-    # Files have no use for these, which are slow to import.
-    from engine.offline.exploration import open_exploration
-    from engine.reports import read_campaigns, read_progress
+    from engine.offline.exploration import Logged  # slow to import, and files have no use for it
 
     with backend.open() as log:
-        # Progress first: every outcome that it covers is then in what is read after it.
-        progress, applied = read_progress(log, backend.topics), read_campaigns(log, backend.topics)
-        with open_exploration(log, backend.topics.exploration, question.campaign) as table:
-            return evaluate_table(table, targets, question, options, applied, progress)
+        logged = Logged.find(log, backend.topics, question.campaign, source)
+        with logged.table() as table:
+            found = evaluate_table(
+                table, targets, question, options, logged.applied, logged.progress
+            )
+    return replace(found, notes=[f"Read {logged.topic.name}.", *found.notes])
 
 
 def evaluate_table(
@@ -68,7 +72,7 @@ def evaluate_table(
     applied: Mapping[str, "Campaign"] | None = None,
     progress: Progress | None = None,
 ) -> Evaluation:
-    """`applied` and `progress` are the engine's, where the table is its exploration topic."""
+    """`applied` and `progress` are the engine's, where the table is one of its topics."""
     if isinstance(table, JsonLinesTable) and is_dsjson(table):
         table = DsjsonTable(table)
     sampled = isinstance(table, DsjsonTable) and "weight" in table.columns

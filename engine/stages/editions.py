@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 import msgspec
 
 from engine.campaigns import Campaign
+from engine.experiments.findings import guarded, with_findings
+from engine.experiments.measures import Measures
+from engine.experiments.watch import Watch
 from engine.learning import Fit, campaign_status, fit, policy_document
 from engine.learning.exclusions import admitted
 from engine.operations.answers import Answer
@@ -39,6 +42,8 @@ class Facts:
     borrowed: Tallies | None
     lender: Campaign | None  # whose exclusions hold for what is borrowed
     progress: Progress
+    measures: Measures | None
+    watch: Watch
     overflow: bool  # it stands for all the campaigns beyond the limit
 
 
@@ -53,6 +58,10 @@ def refit(facts: Facts, earlier: Fit | None) -> tuple[Fit | None, Edition]:
         if borrowed and facts.lender:
             borrowed, _ = admitted(facts.lender, borrowed)
         fitted = fit(campaign, tallies, facts.progress, borrowed)
+        lifetime, measures = facts.tallies or Tallies(), facts.measures or Measures()
+        fitted = with_findings(
+            fitted, campaign, lifetime, measures, facts.watch, reset=bool(facts.since_reset)
+        )
         return fitted, edition(facts, fitted)
     except Exception as error:
         # One campaign's odd data must not stop the counting, or the pausing, of all of them.
@@ -74,8 +83,9 @@ def edition(facts: Facts, fitted: Fit | None, *warnings: str) -> Edition:
             f"Events name over {MAX_UNAPPLIED:,} campaigns that are not applied, and the rest are "
             "counted here. Is `campaign` holding an id?"
         ]
-    policy = policy_document(campaign, fitted, 0) if campaign and fitted else None
-    if policy and fitted:
+    policy = None
+    if campaign and fitted:
+        policy = policy_document(guarded(campaign, fitted, facts.watch, status), fitted, 0)
         policy = _under_controls(facts, fitted, policy, status)
     if answer.receipts:
         status["revision"] = answer.revision

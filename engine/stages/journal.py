@@ -2,14 +2,14 @@
 
 import struct
 from collections.abc import Mapping
+from typing import Generic
 
 import numpy as np
 import pyarrow as pa
 
 from engine.campaigns import Campaign
 from engine.stages import blocks
-from engine.stages.snapshots import Head, Snapshots
-from policies.tallies import Tallies
+from engine.stages.snapshots import Head, Snapshots, Sums
 from state import columns
 from state.table import Table
 
@@ -25,16 +25,24 @@ SNAPSHOT_BYTES_PER_STEP = 8 << 20
 _NUMBER = struct.Struct(">Q")
 
 
-class Journal:
+class Journal(Generic[Sums]):
     def __init__(
-        self, table: Table, partition: int, campaigns: Mapping[str, Campaign], prefix: bytes = b""
+        self,
+        table: Table,
+        partition: int,
+        campaigns: Mapping[str, Campaign],
+        kind: type[Sums],
+        prefix: bytes = b"",
     ) -> None:
         self.others = OTHERS.format(partition)
         self._table = table
         self._entry = prefix + b"j"
         self._campaigns = campaigns
-        self._snapshots = Snapshots(table, prefix + b"s")
-        self.tallies = {name: self._snapshots.load(name) for name in self._snapshots.heads}
+        self._kind: type[Sums] = kind
+        self._snapshots: Snapshots[Sums] = Snapshots(table, prefix + b"s", kind)
+        self.tallies: dict[str, Sums] = {
+            name: self._snapshots.load(name) for name in self._snapshots.heads
+        }
         self._last = max((head.through for head in self._snapshots.heads.values()), default=0)
         self._sizes: dict[int, int] = {}
         self._unsaved: set[str] = set()
@@ -56,7 +64,7 @@ class Journal:
         return self._fold(rows, self._last)
 
     def forget(self, name: str) -> None:
-        self.tallies[name] = Tallies()
+        self.tallies[name] = self._kind()
         self._snapshots.save(name, self.tallies[name].to_bytes(), self._last)
 
     def compact(self) -> None:
@@ -104,7 +112,7 @@ class Journal:
                 share = pa.table(columns.trim(rows.take(places)))
                 applied = self._campaigns.get(name)
                 arms, apart = (applied.arm_names, applied.excluded_spans) if applied else ((), ())
-                self.tallies[name] = self.tallies.get(name, Tallies()).add(share, 0, arms, apart)
+                self.tallies[name] = self.tallies.get(name, self._kind()).add(share, 0, arms, apart)
                 changed.add(name)
         self._unsaved |= changed
         return changed

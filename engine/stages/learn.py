@@ -12,6 +12,9 @@ import pyarrow as pa
 from engine import metrics
 from engine.attribution.tallying import CAMPAIGN_TALLY_SCHEMA
 from engine.campaigns import Campaign
+from engine.experiments.findings import withdrawal_of
+from engine.experiments.measures import MEASURE_SCHEMA, Measures
+from engine.experiments.watch import Watches
 from engine.learning import Fit, needs_refit
 from engine.operations.answers import Answer
 from engine.stages import blocks
@@ -27,6 +30,7 @@ from engine.stages.stored import Stored
 from engine.stages.versions import Versions
 from engine.topics import Topics
 from policies.settings import MINUTE_MS, Progress
+from policies.tallies import Tallies
 from state import columns
 from state.hashing import lanes_of
 from streams.stage import Batch, Outbox, Seat, Stage
@@ -53,6 +57,7 @@ class Learn(Stage):
         self._holds: dict[str, Hold] = {}
         self._publisher = Publisher(seat.table, topics, self._versions)
         self._loans = Loans(seat.table)
+        self._watches = Watches(seat.table)
         self._advances = Stored(seat.table, b"progress", dict[int, Progress])
         self._progress = self._least_progress()
         self._fits: dict[str, tuple[Campaign, Fit]] = {}
@@ -66,9 +71,14 @@ class Learn(Stage):
         self._hurried = False
 
     @cached_property
-    def _journal(self) -> Journal:
+    def _journal(self) -> Journal[Tallies]:
         """Loaded at the first step, when the campaigns are known."""
-        return Journal(self._seat.table, self._seat.partition, self._accepted.campaigns)
+        return Journal(self._seat.table, self._seat.partition, self._accepted.campaigns, Tallies)
+
+    @cached_property
+    def _measures(self) -> Journal[Measures]:
+        seat = self._seat
+        return Journal(seat.table, seat.partition, self._accepted.campaigns, Measures, b"m")
 
     @cached_property
     def _resets(self) -> Resets:
@@ -96,7 +106,7 @@ class Learn(Stage):
         # Only what an earlier step committed: an aborted batch must never steer traffic.
         self._publisher.send(out, batch.now_ms)
         # Before the tallies are taken, so that a reset spares those that came after it.
-        changed = self._obey()
+        changed = self._obey(batch.now_ms)
         stale = self._take([value for value in batch.records.values if value])
         self._harvest(batch.now_ms)
         reconfigured = self._reconfigure(changed)
@@ -107,17 +117,23 @@ class Learn(Stage):
             self._request(name, batch.hurry or name in reconfigured)
         self._lend(stale | reconfigured, out)
         self._journal.compact()
+        self._measures.compact()
         self._resets.journal.compact()
         self._stepped_ms, self._hurried = batch.now_ms, batch.hurry
 
     def _take(self, values: list[bytes]) -> set[str]:
         """Returns the campaigns with news."""
         received = [blocks.unpack(value, Advance | Loan) for value in values]  # type: ignore[arg-type]
-        rows = columns.concat([it.rows for it in received if it.rows], CAMPAIGN_TALLY_SCHEMA)
+        rows, measures = (
+            columns.concat([it.rows for it in received if it.rows and it.rows.schema == kind], kind)
+            for kind in (CAMPAIGN_TALLY_SCHEMA, MEASURE_SCHEMA)
+        )
         changed = set()
         if len(rows):
             changed = self._journal.add(rows)
             self._resets.add(rows)
+        if len(measures):
+            changed |= self._measures.add(measures) & self._accepted.campaigns.keys()
         for header, _ in received:
             if isinstance(header, Advance):
                 self._advances.value[header.partition] = header.progress
@@ -140,7 +156,7 @@ class Learn(Stage):
         now = astuple(self._progress)
         return {name for name, then in self._asked_at.items() if max(map(sub, now, then)) > by_ms}
 
-    def _obey(self) -> set[str]:
+    def _obey(self, now_ms: int) -> set[str]:
         """Takes in resets and holds. Returns the campaigns whose records have changed."""
         if self._revision == self._accepted.revision:
             return set()
@@ -155,6 +171,8 @@ class Learn(Stage):
                 self._fits.pop(name, None)
                 self._harvested[name] = next(self._tickets)  # refits that are out know too much
                 self._awaited.pop(name, None)
+            if campaign := self._accepted.campaigns.get(name):
+                self._watches.follow(campaign, self._journal.tallies.get(name), now_ms)
             # What served before a change is what people most often want back.
             self._versions.keep_newest(name)
             self._hold(name)
@@ -215,8 +233,10 @@ class Learn(Stage):
                 metrics.observe_delay(now_ms, facts.progress)
             if name not in self._holds and self._answer(name).controls.holds:
                 self._hold(name)  # it was frozen before it had a version to hold
+            if (current := self._suitable_fit(name)) and (withdrawal := withdrawal_of(current)):
+                self._watches.withdraw(name, withdrawal)
             now = self._facts(name)
-            if (now.answer, now.held) == (facts.answer, facts.held):
+            if (now.answer, now.held, now.watch) == (facts.answer, facts.held, facts.watch):
                 self._publisher.reserve(name, result)
             elif fitted := self._suitable_fit(name):
                 # It changed meanwhile, and an arm that was paused must not come back.
@@ -245,6 +265,8 @@ class Learn(Stage):
             self._loans.borrowed.get(source),
             self._accepted.campaigns.get(source),
             self._progress,
+            self._measures.tallies.get(name),
+            self._watches.get(name),
             overflow=name == self._journal.others,
         )
 

@@ -14,7 +14,7 @@ from state.table import Table
 class Loans:
     def __init__(self, table: Table) -> None:
         self._table = table
-        self._snapshots = Snapshots(table, b"b")
+        self._snapshots = Snapshots(table, b"b", Tallies)
         self.borrowed = {name: self._snapshots.load(name) for name in self._snapshots.heads}
         # For each partition and source, how much the source had seen at the last loan.
         self._lent = Stored(table, b"lent", dict[str, int])

@@ -17,7 +17,7 @@ _NEVER = np.iinfo(np.int64).max
 
 class Resets:
     def __init__(self, table: Table, partition: int, campaigns: Mapping[str, Campaign]) -> None:
-        self.journal = Journal(table, partition, campaigns, b"r")
+        self.journal = Journal(table, partition, campaigns, Tallies, b"r")
         # For each campaign: the reset that was last obeyed, and the first cohort that counts.
         self._starts = Stored(table, b"afresh", dict[str, tuple[int, int]])
 

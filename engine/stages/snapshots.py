@@ -1,14 +1,18 @@
 """Whole tallies in a table, in pages that each fit a changelog record."""
 
 import struct
+from typing import Generic, TypeVar
 
 import msgspec
 
+from engine.experiments.measures import Measures
 from policies.tallies import Tallies
 from state.errors import StateError
 from state.table import Table
 
 PAGE_BYTES = 500_000
+
+Sums = TypeVar("Sums", Tallies, Measures)
 
 
 class Head(msgspec.Struct):
@@ -20,8 +24,9 @@ def pages_of(data: bytes) -> list[bytes]:
     return [data[start : start + PAGE_BYTES] for start in range(0, len(data), PAGE_BYTES)]
 
 
-class Snapshots:
-    def __init__(self, table: Table, prefix: bytes) -> None:
+class Snapshots(Generic[Sums]):
+    def __init__(self, table: Table, prefix: bytes, kind: type[Sums]) -> None:
+        self._kind: type[Sums] = kind
         self._table = table
         self._prefix = prefix
         self.heads = {
@@ -29,10 +34,10 @@ class Snapshots:
             for name, raw in table.scan(prefix + b"h")
         }
 
-    def load(self, name: str) -> Tallies:
+    def load(self, name: str) -> Sums:
         pages = self._table.get_many(self._page_keys(name))
         try:
-            return Tallies.from_bytes(b"".join(page or b"" for page in pages))
+            return self._kind.from_bytes(b"".join(page or b"" for page in pages))
         except ValueError as error:
             raise StateError(f"the tallies of {name!r} cannot be read: {error}") from error
 

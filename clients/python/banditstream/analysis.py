@@ -5,7 +5,7 @@ Bad input raises ValueError.
 
 try:
     from engine.offline.api import evaluate, plot
-    from engine.offline.experiments import best, differences, lift, mismatch, uplift
+    from engine.offline.experiments import best, differences, lift, mismatch, report, uplift
     from evaluation.experiments.planning import days_to_detect
 except ModuleNotFoundError as error:
     raise ImportError(
@@ -21,5 +21,6 @@ __all__ = [
     "lift",
     "mismatch",
     "plot",
+    "report",
     "uplift",
 ]
