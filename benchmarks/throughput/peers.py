@@ -64,7 +64,7 @@ def _quix() -> list[object]:
 
 PEERS = {
     "floor": Peer(lambda: [sys.executable, "-m", "benchmarks.throughput.floor"], None),
-    "quix": Peer(_quix, kinds=1),
+    "quix": Peer(_quix, "changelog__{name}--{prefix}.impressions--default", kinds=1),
     "kafka-streams": Peer(_java("kafka-streams", "StreamsJob", "1g"), "{name}-counts-changelog"),
     "flink-rocksdb": Peer(_java("flink", "FlinkJob", "1g", "-Dstate=rocksdb")),
     "flink-heap": Peer(_java("flink", "FlinkJob", "8g", "-Dstate=hashmap")),
@@ -86,15 +86,16 @@ def run_peer(
             running, cluster.process, progress, "all committed", traffic.events, warm_up
         )
     if peer.counts_topic:
-        counts = _read_counts(cluster, peer.counts_topic.format(name=name), peer.kinds, traffic)
-        check_counts(counts, traffic)
+        topic = peer.counts_topic.format(name=name, prefix=dataset.prefix)
+        check_counts(_read_counts(cluster, topic, peer.kinds, traffic), traffic)
     return measurement
 
 
 def _read_counts(cluster: Cluster, topic: str, kinds: int, traffic: Traffic) -> np.ndarray:
     counts = np.zeros_like(traffic.counts[:kinds])
     campaigns = traffic.workload.campaign_names
-    latest = {(partition, key): value for partition, key, value in cluster.read(topic)}
+    records = (it for it in cluster.read(topic) if it[1].startswith(b"campaign-"))
+    latest = {(partition, key): value for partition, key, value in records}
     for (_, key), value in latest.items():
         campaign, arm, *_ = key.decode().split("|")
         counts[:, campaigns.index(campaign), ARMS.index(arm)] += np.frombuffer(value, ">i8", kinds)
