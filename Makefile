@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test lint kafka kafka-stop chaos bench bench-size bench-regret bench-evaluate
+.PHONY: demo test lint kafka kafka-stop chaos bench bench-wide bench-size bench-regret bench-evaluate
 
 demo: $(VENV)/.engine
 	$(BIN)/banditstream demo
@@ -27,6 +27,9 @@ chaos: $(VENV)/.dev
 
 bench: $(VENV)/.dev .venv-quix/.ready
 	$(BIN)/python -m benchmarks.throughput $(ARGS)
+
+bench-wide: $(VENV)/.dev .venv-regret/.ready
+	$(BIN)/python -m benchmarks.wide $(ARGS)
 
 bench-size: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.size $(ARGS)

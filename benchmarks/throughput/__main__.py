@@ -25,8 +25,9 @@ from benchmarks.throughput.live import run_live
 from benchmarks.throughput.meter import RunError
 from benchmarks.throughput.peers import PEERS, run_peer
 from benchmarks.throughput.scenarios import SCENARIOS, USUAL
-from benchmarks.throughput.worker import run_worker
+from benchmarks.throughput.worker import install, run_worker
 
+REHEARSAL_EVENTS = 300_000
 LIVE_RATES = {"idle": 0, "trickle": 100, "latency": None}
 GROUPS = {
     "peers": list(PEERS),
@@ -72,6 +73,14 @@ def attempt(name: str, cluster: Cluster, root: Path, failed: list[str]) -> Itera
     cluster.clear()
 
 
+def rehearse(cluster: Cluster, root: Path) -> None:
+    """Lest the first run pay for the broker's own warm-up, or for compiling the worker's loops."""
+    scenario = SCENARIOS[USUAL]
+    with attempt("the rehearsal", cluster, root, []) as folder:
+        dataset = cluster.load(scenario.workload, REHEARSAL_EVENTS)
+        install(cluster, dataset, scenario, folder).run()
+
+
 @click.command(help=__doc__, epilog=f"Names: {', '.join(NAMES)}.")
 @click.argument("words", nargs=-1, metavar="[NAME]...")
 @click.option("--events", default="10M", show_default=True, help="For names that give none.")
@@ -79,8 +88,15 @@ def attempt(name: str, cluster: Cluster, root: Path, failed: list[str]) -> Itera
 @click.option("--warm-up", default=0.2, show_default=True, help="The share of events not timed.")
 @click.option("--seconds", default=30, show_default=True, help="How long a live test is timed.")
 @click.option("--python", default="", help="Runs the worker: 'py-spy record -o FILE -- python'.")
+@click.option("--rehearsal/--no-rehearsal", default=True, help="A short run first, not timed.")
 def main(
-    words: tuple[str, ...], events: str, rounds: int, warm_up: float, seconds: int, python: str
+    words: tuple[str, ...],
+    events: str,
+    rounds: int,
+    warm_up: float,
+    seconds: int,
+    python: str,
+    rehearsal: bool,
 ) -> None:
     wishes = read_wishes(words or (USUAL, "peers", "quix=2M"))
     live = {
@@ -91,6 +107,8 @@ def main(
     results: report.Results = defaultdict(dict)
     failed: list[str] = []
     with tempfile.TemporaryDirectory() as root, start_cluster(Path(root, "kafka")) as cluster:
+        if rehearsal:
+            rehearse(cluster, Path(root))
         for turn in range(max((it.rounds or rounds for it in wishes.values()), default=0)):
             for name, wish in wishes.items():
                 if turn >= (wish.rounds or rounds):

@@ -72,7 +72,7 @@ class Cluster:
     def __init__(self, address: str, pid: int) -> None:
         self.address = address
         self.process = psutil.Process(pid)
-        self._admin = AdminClient({"bootstrap.servers": address, "log_level": 3})
+        self._admin = AdminClient({"bootstrap.servers": address, "log_level": 2})
         self._loaded: dict[tuple[Workload, int], Dataset] = {}
 
     def create(self, topics: list[str]) -> None:

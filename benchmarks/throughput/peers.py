@@ -51,6 +51,7 @@ def _classpath(project: str) -> str:
 def _java(project: str, main: str, heap: str, *flags: str) -> Callable[[], list[object]]:
     # The parallel collector costs the least CPU, and its pauses do no harm to a backlog.
     tuning = [f"-Xms{heap}", f"-Xmx{heap}", "-XX:+UseParallelGC", *flags]
+    tuning.append("-XX:+UseTransparentHugePages")
     quiet = "-Dorg.slf4j.simpleLogger.defaultLogLevel=error"
     return lambda: ["java", *tuning, quiet, "-cp", _classpath(project), main]
 
@@ -62,12 +63,15 @@ def _quix() -> list[object]:
     return [python, HERE / "quix/count.py"]
 
 
+# What outlives one collection is state, so copying it between survivor spaces is waste.
+_STATE_LIVES_ON = ("-Xmn1g", "-XX:+AlwaysTenure")
+
 PEERS = {
     "floor": Peer(lambda: [sys.executable, "-m", "benchmarks.throughput.floor"], None),
     "quix": Peer(_quix, "changelog__{name}--{prefix}.impressions--default", kinds=1),
     "kafka-streams": Peer(_java("kafka-streams", "StreamsJob", "1g"), "{name}-counts-changelog"),
     "flink-rocksdb": Peer(_java("flink", "FlinkJob", "1g", "-Dstate=rocksdb")),
-    "flink-heap": Peer(_java("flink", "FlinkJob", "8g", "-Dstate=hashmap")),
+    "flink-heap": Peer(_java("flink", "FlinkJob", "8g", "-Dstate=hashmap", *_STATE_LIVES_ON)),
 }
 
 
