@@ -1,0 +1,1 @@
+"""What a worker needs for each pending decision, on real Kafka."""
