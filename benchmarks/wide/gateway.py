@@ -8,6 +8,7 @@ from contextlib import closing
 from functools import partial
 from http.client import HTTPConnection
 from pathlib import Path
+from urllib.parse import urlencode
 
 import click
 import orjson
@@ -60,7 +61,7 @@ def _routes(engine: Engine, connection: HTTPConnection, size: str, scale: int) -
         document["version"] += 1
         publish(engine, engine.topics.policies, **{"campaign-7": document})
         start = time.perf_counter()
-        ask("/v1/policies?wait=10", tag=tag)
+        ask("/v1/policies?" + urlencode({"wait": 10, "since": tag}), tag=tag)
         times.append(time.perf_counter() - start)
     yield "long poll, after a change", Cost(size, sorted(times)[2])
     for path in ("/v1/campaigns", "/v1/campaign?name=campaign-7", "/metrics"):

@@ -76,6 +76,10 @@ func (g *gateway) poll(ctx context.Context, wait bool) error {
 		query.Set("wait", strconv.Itoa(waitSeconds))
 		timeout += waitSeconds * time.Second
 	}
+	// What was refused is not held, so then the ETag says too much.
+	if g.etag != "" && !g.store.refusedAny() {
+		query.Set("since", g.etag)
+	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, g.url, nil)
@@ -100,14 +104,17 @@ func (g *gateway) poll(ctx context.Context, wait bool) error {
 	if answer.StatusCode != http.StatusOK {
 		return fmt.Errorf("the gateway answered %s", answer.Status)
 	}
-	var body struct{ Policies []json.RawMessage }
+	var body struct {
+		Policies  []json.RawMessage
+		Unchanged []string
+	}
 	if err := json.NewDecoder(answer.Body).Decode(&body); err != nil {
 		return fmt.Errorf("the gateway's answer: %w", err)
 	}
 	if body.Policies == nil {
 		return errors.New("the answer has no list of policies; is this the gateway's root?")
 	}
-	g.store.replaceAll(body.Policies)
+	g.store.replaceAll(body.Policies, body.Unchanged)
 	g.etag = answer.Header.Get("ETag")
 	return nil
 }

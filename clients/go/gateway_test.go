@@ -77,3 +77,25 @@ func TestFollowingTheGateway(t *testing.T) {
 		t.Fatal(err)
 	}
 }
+
+func TestUnchangedCampaignsAreKept(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("ETag", `W/"1"`)
+		if r.URL.Query().Get("since") == `W/"1"` {
+			autumn := strings.Replace(serving("blue", 1, 1), "spring", "autumn", 1)
+			fmt.Fprintf(w, `{"policies":[%s],"unchanged":["spring"]}`, autumn)
+		} else {
+			fmt.Fprintf(w, `{"policies":[%s]}`, serving("red", 1, 2))
+		}
+	}))
+	defer server.Close()
+	client, err := FromHTTP(context.Background(), server.URL, HTTPOptions{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer client.Close()
+	eventually(t, "the new campaign", func() bool { return client.Health("autumn").Version == 1 })
+	if client.Health("spring").Version != 2 {
+		t.Fatal("lost the unchanged campaign")
+	}
+}

@@ -74,11 +74,20 @@ func (s *store) Update(document []byte) error {
 	return nil
 }
 
-// replaceAll takes a full set of documents; campaigns that it lacks are deleted.
-func (s *store) replaceAll(documents []json.RawMessage) {
+func (s *store) refusedAny() bool {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	return len(s.refusals) > 0
+}
+
+// replaceAll takes the documents of all but the unchanged campaigns; any others are deleted.
+func (s *store) replaceAll(documents []json.RawMessage, unchanged []string) {
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	next, present, refusals := s.copy(), map[string]bool{}, map[string]refusal{}
+	for _, campaign := range unchanged {
+		present[campaign] = true
+	}
 	for _, document := range documents {
 		var head struct{ Campaign string }
 		_ = json.Unmarshal(document, &head) // admit reports what is wrong

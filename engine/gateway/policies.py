@@ -22,6 +22,8 @@ MAX_LONG_POLLS = 10_000
 MAX_CHOICE_BYTES = 100_000
 # Clients that follow the same campaigns share one body.
 BODIES_KEPT = 16
+# What so many ETags stood for is remembered, so that their holders are sent only what is new.
+TAGS_KEPT = 1024
 
 Keys = frozenset[bytes] | None
 
@@ -43,7 +45,8 @@ class Policies:
         self._digests = Derived(lambda document: blake2b(document, digest_size=12).digest())
         self._clients = Derived(lambda document: Client.from_documents([document]))
         self._tags = lru_cache(1024)(self._work_out_tag)
-        self._answers: dict[tuple[str, bool], asyncio.Future[bytes]] = {}
+        self._answers: dict[tuple[str, str | None, bool], asyncio.Future[bytes]] = {}
+        self._served: dict[str, frozenset[bytes]] = {}
         self._waiting = 0
         self._closing = False
 
@@ -58,6 +61,7 @@ class Policies:
         if (seconds := _wait_seconds(request)) and self._tag(keys) in held:
             await self._wait(keys, held, seconds)
         tag = self._tag(keys)
+        self._remember(keys, tag)
         headers = {"ETag": f'W/"{tag}"'}
         if tag in held:
             # A 304 would tell the client that its policy is current, which we cannot know.
@@ -66,7 +70,9 @@ class Policies:
             return web.Response(status=304, headers=headers)
         if packed := _takes_gzip(request):
             headers["Content-Encoding"] = "gzip"
-        body = await asyncio.shield(self._answer(keys, tag, packed))
+        since = request.query.get("since", "").removeprefix("W/").strip('"')
+        known = since if since in self._served else None
+        body = await asyncio.shield(self._answer(keys, tag, known, packed))
         return web.Response(body=body, headers=headers, content_type="application/json")
 
     async def choose(self, request: web.Request) -> web.Response:
@@ -102,23 +108,35 @@ class Policies:
 
     def _work_out_tag(self, keys: Keys, generation: int) -> str:
         """From the content alone, so that all gateways agree."""
-        digests = (self._digests.of(self._mirror.policies, key) for key in self._present(keys))
-        return blake2b(b"".join(digests), digest_size=12).hexdigest()
+        return blake2b(b"".join(self._present(keys).values()), digest_size=12).hexdigest()
 
-    def _present(self, keys: Keys) -> list[bytes]:
+    def _present(self, keys: Keys) -> dict[bytes, bytes]:
+        """The digest of each policy, in order of campaign."""
         policies = self._mirror.policies
-        return sorted(policies if keys is None else (key for key in keys if key in policies))
+        found = sorted(policies if keys is None else (key for key in keys if key in policies))
+        return {key: self._digests.of(policies, key) for key in found}
 
-    def _answer(self, keys: Keys, tag: str, packed: bool) -> "asyncio.Future[bytes]":
-        if (tag, packed) not in self._answers:
-            documents = [self._mirror.policies[key] for key in self._present(keys)]
-            building = asyncio.ensure_future(asyncio.to_thread(_body, documents, packed))
-            self._answers = dict([*self._answers.items(), ((tag, packed), building)][-BODIES_KEPT:])
-        return self._answers[tag, packed]
+    def _remember(self, keys: Keys, tag: str) -> None:
+        self._served[tag] = self._served.pop(tag, None) or frozenset(self._present(keys).values())
+        if len(self._served) > TAGS_KEPT:
+            del self._served[next(iter(self._served))]
+
+    def _answer(
+        self, keys: Keys, tag: str, since: str | None, packed: bool
+    ) -> "asyncio.Future[bytes]":
+        wanted = tag, since, packed
+        if wanted not in self._answers:
+            held, present = self._served.get(since or "", ()), self._present(keys).items()
+            documents = [self._mirror.policies[key] for key, it in present if it not in held]
+            unchanged = [key.decode(errors="replace") for key, it in present if it in held]
+            building = asyncio.ensure_future(asyncio.to_thread(_body, documents, unchanged, packed))
+            self._answers = dict([*self._answers.items(), (wanted, building)][-BODIES_KEPT:])
+        return self._answers[wanted]
 
 
-def _body(documents: list[bytes], packed: bool) -> bytes:
-    body = b'{"policies":[%s]}' % b",".join(documents)
+def _body(documents: list[bytes], unchanged: list[str], packed: bool) -> bytes:
+    rest = b',"unchanged":%s' % msgspec.json.encode(unchanged) if unchanged else b""
+    body = b'{"policies":[%s]%s}' % (b",".join(documents), rest)
     return gzip.compress(body, compresslevel=1, mtime=0) if packed else body
 
 

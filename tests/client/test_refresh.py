@@ -87,7 +87,8 @@ def test_each_choice_comes_whole_from_one_version():
 def test_the_gateway_is_followed_through_an_outage(gateway):
     with Client.from_http(gateway.url + "/", token="key", campaigns=["spring", "a&b"]) as client:
         assert served(client) == "red"
-        eventually(lambda: "/v1/policies?campaign=spring&campaign=a%26b&wait=20" in gateway.paths)
+        long_poll = "/v1/policies?campaign=spring&campaign=a%26b&wait=20&since="
+        eventually(lambda: any(path.startswith(long_poll) for path in gateway.paths))
         gateway.failing = 503
         eventually(lambda: "503" in (client.health().problem or ""))
         assert served(client) == "red"

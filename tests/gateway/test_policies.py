@@ -1,5 +1,6 @@
 import gzip
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlencode
 
 import orjson
 import pytest
@@ -42,6 +43,22 @@ def test_gateways_agree_on_the_etag_and_compress_when_asked(url, embedded_engine
     assert request(url, "/v1/policies", Accept_Encoding="gzip;q=0").json()["policies"]
     with gateway(embedded_engine.backend) as other:
         assert request(other, "/v1/policies", If_None_Match=packed.headers["ETag"]).status == 304
+
+
+def test_only_what_changed_is_sent_to_the_holder_of_an_etag(url, embedded_engine):
+    topic = embedded_engine.topics.policies
+    publish(embedded_engine, topic, autumn=policy("autumn"), winter=policy("winter"))
+    wait_for(lambda: len(request(url, "/v1/policies").json()["policies"]) == 3)
+    path = "/v1/policies?" + urlencode({"since": request(url, "/v1/policies").headers["ETag"]})
+    with Client.from_http(url) as client:
+        untouched = client._store.policies["spring"]
+        publish(embedded_engine, topic, autumn=policy("autumn", 2), winter=None)
+        wait_for(lambda: client.health("autumn").version == 2)
+        assert client.campaigns == ["autumn", "spring"]
+        assert client._store.policies["spring"] is untouched
+    assert request(url, path).json() == {"policies": [policy("autumn", 2)], "unchanged": ["spring"]}
+    with gateway(embedded_engine.backend) as other:
+        assert request(other, path).json() == {"policies": [policy("autumn", 2), policy("spring")]}
 
 
 def test_too_many_long_polls_get_503(url, monkeypatch):

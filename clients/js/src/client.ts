@@ -3,7 +3,7 @@
 import { Choice } from "./choice.js";
 import { parse, type Rate, TICKETS } from "./document.js";
 import { BadDocument, NoChoice } from "./errors.js";
-import { Gateway, type HttpOptions } from "./gateway.js";
+import { Gateway, type HttpOptions, type Policies } from "./gateway.js";
 import { Policy } from "./policy.js";
 import { asName, asUser, type Context, type Name } from "./values.js";
 
@@ -161,15 +161,15 @@ export class Client {
 
   async #load(waitSeconds: number): Promise<void> {
     if (!this.#gateway) return;
-    const documents = await this.#gateway.poll(waitSeconds);
-    if (documents) this.#replaceAll(documents);
+    const policies = await this.#gateway.poll(waitSeconds, !this.#refusals.size);
+    if (policies) this.#replaceAll(policies);
     this.#confirmedAt = Date.now();
     this.#outage = undefined;
   }
 
-  #replaceAll(documents: unknown[]): void {
+  #replaceAll({ documents, unchanged }: Policies): void {
     const earlier = this.#refusals;
-    const present = new Set<string | undefined>();
+    const present = new Set<string | undefined>(unchanged);
     this.#refusals = new Map();
     for (const raw of documents) {
       const named = (raw as { campaign?: unknown } | null)?.campaign;

@@ -13,6 +13,12 @@ export interface HttpOptions {
   background?: boolean;
 }
 
+/** The documents of all campaigns but the unchanged. */
+export interface Policies {
+  documents: unknown[];
+  unchanged: string[];
+}
+
 export class Gateway {
   readonly #url: URL;
   readonly #options: HttpOptions;
@@ -30,13 +36,15 @@ export class Gateway {
     this.#options = options;
   }
 
-  /** The documents, or undefined if none changes within `waitSeconds`. */
-  async poll(waitSeconds: number): Promise<unknown[] | undefined> {
+  /** Undefined if none changes within `waitSeconds`. `holdsAll` is true if none was refused. */
+  async poll(waitSeconds: number, holdsAll: boolean): Promise<Policies | undefined> {
     const { token, timeoutMs = 10_000 } = this.#options;
     const url = new URL(this.#url);
     const headers = new Headers(token ? { Authorization: `Bearer ${token}` } : {});
     if (this.#etag) headers.set("If-None-Match", this.#etag);
     if (this.#etag && waitSeconds) url.searchParams.set("wait", String(waitSeconds));
+    const since = holdsAll && this.#etag;
+    if (since) url.searchParams.set("since", since);
     const request = new AbortController();
     const timer = setTimeout(() => request.abort(), timeoutMs + 1000 * waitSeconds);
     this.#inFlight.add(request);
@@ -45,10 +53,14 @@ export class Gateway {
       const body = await answer.text();
       if (answer.status === 304) return undefined;
       if (answer.status !== 200) throw new Error(`the gateway answered ${answer.status}`);
-      const { policies } = JSON.parse(body);
-      if (!Array.isArray(policies)) throw new Error("the answer has no list of policies");
+      const { policies, unchanged = [] } = JSON.parse(body);
+      if (![policies, unchanged].every(Array.isArray)) {
+        throw new Error("the answer has no list of policies");
+      }
+      // Another poll was answered meanwhile, so what this one leaves out may not be held.
+      if (unchanged.length && since !== this.#etag) return this.poll(0, false);
       this.#etag = answer.headers.get("ETag");
-      return policies;
+      return { documents: policies, unchanged };
     } catch (cause) {
       const reason = request.signal.aborted ? "no answer in time" : (cause as Error).message;
       throw new Unavailable(`${this.#url.origin}: ${reason}`, { cause });

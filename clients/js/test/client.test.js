@@ -17,7 +17,8 @@ const serving = (arm, version) => ({
 async function gateway(t) {
   const state = { status: 200, policies: [serving("red", 2)], waits: 0 };
   const server = createServer((request, response) => {
-    const body = JSON.stringify({ policies: state.policies });
+    const unchanged = request.url.includes("since=") ? state.unchanged : undefined;
+    const body = JSON.stringify({ policies: state.policies, unchanged });
     const etag = `"${Buffer.from(body).toString("hex")}"`;
     state.waits += request.url.includes("wait=");
     if (request.headers.authorization !== "Bearer key") response.writeHead(401).end();
@@ -48,6 +49,16 @@ test("the last good policy outlasts outages and bad documents", async (t) => {
   await client.refresh();
   assert.equal(client.health().problem, undefined);
   assert.throws(() => client.choose("spring", { id: 1 }), NoChoice);
+});
+
+test("unchanged campaigns are kept", async (t) => {
+  const [state, url] = await gateway(t);
+  const client = await Client.fromHttp(url, { token: "key", background: false });
+  state.policies = [{ ...serving("blue", 1), campaign: "autumn" }];
+  state.unchanged = ["spring"];
+  await client.refresh();
+  assert.equal(client.choose("spring", { id: 1 }).arm, "red");
+  assert.equal(client.choose("autumn", { id: 1 }).arm, "blue");
 });
 
 test("changes arrive in the background", { timeout: 10_000 }, async (t) => {

@@ -54,12 +54,22 @@ class Store:
             self.policies = policies
         self.confirm()
 
-    def change(self, changes: Sequence[tuple[str | None, object]], keep_others: bool) -> None:
+    @property
+    def refused_any(self) -> bool:
+        return bool(self._refusals)
+
+    def change(
+        self,
+        changes: Sequence[tuple[str | None, object]],
+        keep_others: bool,
+        unchanged: Iterable[str] = (),
+    ) -> None:
         """Takes documents by campaign, in order and as one step. None deletes a campaign."""
         with self._writing:
             policies, refusals = dict(self.policies), dict(self._refusals)
             if not keep_others:
-                for campaign in {*policies, *refusals} - {campaign for campaign, _ in changes}:
+                present = {*unchanged, *(campaign for campaign, _ in changes)}
+                for campaign in {*policies, *refusals} - present:
                     policies.pop(campaign or "", None)
                     refusals.pop(campaign, None)
             for campaign, raw in changes:
@@ -80,11 +90,11 @@ class Store:
                     )
             self.policies, self._refusals = policies, refusals
 
-    def replace_all(self, documents: Iterable[object]) -> None:
-        """Takes a full set of documents; campaigns that it lacks are deleted."""
+    def replace_all(self, documents: Iterable[object], unchanged: Iterable[str] = ()) -> None:
+        """Takes the documents of all but the unchanged campaigns; any others are deleted."""
         changes = [_labelled(raw) for raw in documents]
         # A document that cannot even be named may be that of a campaign which seems absent.
-        self.change(changes, keep_others=any(campaign is None for campaign, _ in changes))
+        self.change(changes, any(campaign is None for campaign, _ in changes), unchanged)
 
     def confirm(self) -> None:
         """The source has nothing newer."""

@@ -24,20 +24,25 @@ class HttpSource(Source):
 
     def follow(self) -> None:
         # Only a healthy client waits, so that the end of an outage shows at once.
-        waits = self._etag and not self.store.outage
-        query = urlencode(self._query + ([("wait", str(WAIT_SECONDS))] if waits else []))
+        query = list(self._query)
+        if self._etag and not self.store.outage:
+            query.append(("wait", str(WAIT_SECONDS)))
+        # What was refused is not held, so then the ETag says too much.
+        if self._etag and not self.store.refused_any:
+            query.append(("since", self._etag))
         answer = self._gateway.call(
-            f"/v1/policies?{query}".removesuffix("?"),
+            f"/v1/policies?{urlencode(query)}".removesuffix("?"),
             {"If-None-Match": self._etag} if self._etag else {},
             timeout=WAIT_SECONDS + 10,
         )
         if self.stopping.is_set():
             return
         if answer.status == 200:
-            documents = decode(answer.body).get("policies")
-            if not isinstance(documents, list):
+            body = decode(answer.body)
+            documents, unchanged = body.get("policies"), body.get("unchanged", [])
+            if not (isinstance(documents, list) and isinstance(unchanged, list)):
                 raise Unavailable("the answer has no list of policies; is this the gateway's root?")
-            self.store.replace_all(documents)
+            self.store.replace_all(documents, map(str, unchanged))
             self._etag = answer.etag
         elif answer.status != 304:
             raise Unavailable(answer.complaint())
