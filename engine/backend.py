@@ -33,14 +33,14 @@ class Backend:
     @contextmanager
     def open(self, *, create: bool = False) -> Iterator[Log]:
         """With `create`, makes what is missing. Without it, changes nothing."""
-        with closing(self._connect(create)) as log:
+        with closing(self.connect(create)) as log:
             if create:
                 log.create(self.topics.all())
             elif not log.partitions([self.topics.policies]):
                 raise InputError(self._nothing_here())
             yield log
 
-    def _connect(self, create: bool) -> Log:
+    def connect(self, create: bool = False) -> Log:
         # Each back end is imported only when it is used, to keep commands quick.
         if self.kafka:
             from streams.kafka.log import KafkaLog

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import msgspec
 
 from engine.backend import Backend
+from engine.campaigns import Campaign, parse_campaign
 from engine.campaigns.setting import Setting
 from engine.operations.answers import Answer, answer, campaign_name
 from engine.operations.edits import Edit
@@ -35,6 +36,12 @@ class Desk:
         self._backend = backend
         self._log = log
         self._note = read_change("", {"change": {"by": by, "comment": comment}})
+
+    def campaigns(self) -> dict[str, Campaign]:
+        """Those in effect once a worker has answered every record."""
+        names = set(map(campaign_name, latest(self._log, self._backend.topics.campaigns)))
+        specs = {name: it.spec for name, it in self._standing(names).items()}
+        return {name: parse_campaign(name, spec) for name, spec in specs.items() if spec}
 
     def preview(self, edits: Mapping[str, Edit]) -> dict[str, Outcome]:
         return _outcomes(edits, self._standing(edits))

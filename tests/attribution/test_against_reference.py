@@ -43,6 +43,35 @@ events = st.one_of(
 )
 
 
+def with_user(impression):
+    """Copies that tie are settled by a keyed hash of the user, which the reference cannot know."""
+    return impression | {"user": "v" if impression["arm"] == "stranger" else "u"}
+
+
+near = st.sampled_from([START + delay for delay in edges(RULES["flash"], refunds=True)])
+by_user = {"user": st.sampled_from("uuv"), "advertiser": st.sampled_from(["acme", "zenith"])}
+stated = {
+    "value": st.sampled_from([0, 0.1, 12.5]),
+    "type": st.sampled_from(["purchase", "signup", "visit"]),
+    "currency": st.sampled_from(["USD", "EUR", "JPY"]),
+}
+order = {"ts": near, "conversion_id": st.sampled_from("xy")}
+restated = stated | {"revision": st.integers(0, 2), "retracted": st.booleans()}
+orders = st.one_of(
+    st.fixed_dictionaries(order | by_user, optional=restated),
+    st.fixed_dictionaries(order | {"id": ids}, optional=restated),
+    st.fixed_dictionaries(order | {"advertiser": st.just("acme"), "retracted": st.just(True)}),
+    st.fixed_dictionaries({"ts": near} | by_user, optional=stated),
+)
+touches_and_orders = st.tuples(
+    st.lists(st.tuples(st.just("impressions"), impressions.map(with_user)), min_size=2, max_size=6),
+    st.lists(
+        st.tuples(st.just("clicks"), st.fixed_dictionaries({"id": ids, "ts": near})), max_size=4
+    ),
+    st.lists(st.tuples(st.just("conversions"), orders), min_size=3, max_size=12),
+).map(lambda kinds: [event for kind in kinds for event in kind])
+
+
 def scramble(sent, dice, batches):
     sent = sent + dice.choices(sent, k=len(sent) // 3)
     dice.shuffle(sent)
@@ -50,11 +79,15 @@ def scramble(sent, dice, batches):
     return [sent[start:end] for start, end in zip([0, *cuts], [*cuts, None], strict=True)]
 
 
-@settings(max_examples=60)
-@given(
-    st.lists(events, min_size=6, max_size=30), st.randoms(use_true_random=False), st.integers(1, 5)
+@pytest.mark.parametrize(
+    "sets",
+    [st.lists(events, min_size=6, max_size=30), touches_and_orders],
+    ids=["windows", "refunds and users"],
 )
-def test_colliding_events_count_as_the_reference_counts_them(sent, dice, batch_count):
+@settings(max_examples=50)
+@given(data=st.data(), dice=st.randoms(use_true_random=False), batch_count=st.integers(1, 5))
+def test_colliding_events_count_as_the_reference_counts_them(sets, data, dice, batch_count):
+    sent = data.draw(sets)
     batches = scramble(sent, dice, batch_count)
     with tempfile.TemporaryDirectory() as folder, Rig(Path(folder), CAMPAIGNS) as rig:
         for batch in batches:
