@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from engine.attribution.decisions import DECISION_SCHEMA, NO_IMPRESSION, TermsColumn
 from engine.attribution.judge import NONE, Fates, Verdicts, judge
 from engine.attribution.shelving import WAITING, Shelving
+from engine.attribution.waits import Waits
 from engine.events.kinds import SKEW_MS
 from state.columns import Ints
 from state.segments import Segment, SegmentStore
@@ -40,16 +41,18 @@ class Pending:
         marks = np.array([self._marks.get(it.campaign, shared) for it in terms.distinct])
         return (ts != NO_IMPRESSION) & (ts <= marks[terms.codes])
 
-    def put(self, verdicts: Verdicts, not_before: Ints, wait_ms: int, now_ms: int) -> None:
-        """`wait_ms` is how long an outcome waits for its impression."""
+    def put(self, verdicts: Verdicts, not_before: Ints, waits: Waits, now_ms: int) -> None:
         terms = verdicts.terms
         seen = np.maximum(terms.impression_ms, terms.view_ms)
         spans = np.stack([seen, np.maximum(seen, terms.conversion_ms)]) + terms.lateness_ms
         waiting = verdicts.ts == NO_IMPRESSION
         clicked = (verdicts.click_ts != NONE).view(np.int8)
-        lifetimes = np.where(waiting, wait_ms, spans[clicked, terms.codes])
+        lifetimes = np.where(waiting, waits.impression_ms, spans[clicked, terms.codes])
         revisable = verdicts.conversions.owners[~waiting[verdicts.conversions.owners]]
         refund_spans = np.maximum(seen, terms.refund_ms) + terms.lateness_ms
+        # Its credit can move to another campaign, and must be here to be taken back.
+        shared = np.array([bool(it.advertiser) for it in terms.distinct], bool)
+        refund_spans[shared] = np.maximum(refund_spans[shared], waits.revision_ms)
         lifetimes[revisable] = refund_spans[terms.codes[revisable]]
         starts = np.where(waiting, verdicts.last_outcome_ts, verdicts.ts)
         self.shelving.put(

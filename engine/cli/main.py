@@ -16,6 +16,7 @@ SUMMARIES = {
     "demo": "Watch the engine learn from simulated traffic.",
     "apply": "Check campaigns and put them into effect.",
     "send": "Put the rows of files on an event topic.",
+    "check": "Show what a worker would make of the topics.",
     "run": "Run a worker.",
     "serve": "Serve policies, take events and show the dashboard, over HTTP.",
     "status": "Show counts, rates, probabilities, lag and warnings.",

@@ -98,8 +98,7 @@ class Attribute(Expiring):
         not_before = np.zeros(len(merged.rows), np.int64)
         not_before[found.places] = store.deadlines(found.locations)
         store.forget(before.rows["id"], found.locations[replaced])
-        wait_ms = self._accepted.waits.impression_ms
-        self._pending.put(after, not_before[merged.changed], wait_ms, self._now_ms)
+        self._pending.put(after, not_before[merged.changed], self._accepted.waits, self._now_ms)
 
         for (kind, fate), events in after.fates.items():
             totals.count(kind, fate, events - before.fates[kind, fate])

@@ -52,7 +52,8 @@ def decision(random, id_, ts):
     if random.random() < 0.15:
         order = f"order-{id_ if random.random() < 0.9 else id_[:-1]}"
         ways = [{"id": id_}, *[{"user": user, "advertiser": rules.advertiser or "acme"}] * 2]
-        events += [("conversions", it) for it in revisions(random, order, outcome()["ts"], ways)]
+        ordered = ts + random.randrange(rules.impression)
+        events += [("conversions", it) for it in revisions(random, order, ordered, ways)]
     events += [event for event in events if random.random() < 0.05]
     if random.random() < 0.005:
         events.append((random.choice(["impressions", "clicks", "conversions"]), random.choice(BAD)))
