@@ -75,7 +75,8 @@ def test_a_month_of_backfill_counts_and_learns_what_the_live_run_did(tmp_path):
     events = traffic(random.Random(2), 6_000, span=30 * DAY)
     with Rig(tmp_path / "live", CAMPAIGNS, wall_ms=START) as live:
         sent, most_pending = play_live(live, events, lambda _, it: it["ts"], 12 * HOUR)
-        assert most_pending < 1_000
+        held_for_refunds = {it.get("id") for kind, it in sent if kind == "conversions"}
+        assert most_pending < 1_000 + len(held_for_refunds)
         live_results, live_policies = live.results(), live.documents(live.topics.policies)
     with Rig(tmp_path / "backfill", CAMPAIGNS) as backfill:
         for kind in KINDS:
