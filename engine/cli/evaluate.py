@@ -1,6 +1,8 @@
 """`banditstream evaluate`: what other policies would have earned on a log."""
 
+import sys
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -98,7 +100,6 @@ def command(
     banditstream evaluate log.csv --target a.csv --target b.csv --columns arm=item,reward=click
     """
     import orjson
-    from rich.console import Console
 
     try:
         options = Options(**settings)
@@ -106,11 +107,13 @@ def command(
         raise InputError(f"--{error}") from None
     fields = [it.strip() for it in (context or "").split(",") if it.strip()]
     question = Question.of(parse_columns(columns), fields, campaign, goal, slice_name, horizon)
-    with Console(stderr=True).status("Evaluating"):
+    with _spinner():
         found = _evaluate(log, source, target_files, question, options, spelling, backend)
     if as_json:
         click.echo(orjson.dumps(found.to_dict()))
     else:
+        from rich.console import Console
+
         from engine.offline.view import evaluation_tables
 
         Console().print(*evaluation_tables(found), sep="\n")
@@ -118,6 +121,14 @@ def command(
         from engine.offline.plot import plot_evaluation
 
         plot_evaluation(found, plot)
+
+
+def _spinner() -> AbstractContextManager[object]:
+    if not sys.stderr.isatty():
+        return nullcontext()
+    from rich.console import Console  # slow to import
+
+    return Console(stderr=True).status("Evaluating")
 
 
 def _evaluate(

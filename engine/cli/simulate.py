@@ -26,6 +26,17 @@ _PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 @flag("--runs", type=click.IntRange(2, 100_000), default=10, help="Runs of each campaign.")
 @flag("--seed", type=click.IntRange(0, 2**32), default=0, help="The seed of the first run.")
 @flag(
+    "--lift",
+    type=click.FloatRange(-1, 10, min_open=True),
+    help="Give the days that an experiment needs to show this lift; 0.05 is 5%.",
+)
+@flag(
+    "--design-effect",
+    type=click.FloatRange(1, 1e6),
+    default=1.0,
+    help="For --lift: how many times repeat users raise the variance.",
+)
+@flag(
     "--plot",
     type=click.Path(dir_okay=False, path_type=Path),
     help="Draw regret over time to this .png, .svg or .pdf file.",
@@ -33,7 +44,14 @@ _PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 @flag("--json", "as_json", is_flag=True, help="Print JSON.")
 @config_flag
 def command(
-    campaigns_file: Path, world_file: Path, runs: int, seed: int, plot: Path | None, as_json: bool
+    campaigns_file: Path,
+    world_file: Path,
+    runs: int,
+    seed: int,
+    lift: float | None,
+    design_effect: float,
+    plot: Path | None,
+    as_json: bool,
 ) -> None:
     """Run campaigns against a described world, and show their regret.
 
@@ -50,6 +68,7 @@ def command(
           blue: {click_rate: 0.03}
     """
     from engine.simulation.comparison import compare, summarise  # slow to import, for --help
+    from engine.simulation.planning import plan
     from engine.simulation.world_file import read_world
 
     if plot and (plot.suffix.lower() not in _PLOT_SUFFIXES or not plot.parent.is_dir()):
@@ -67,10 +86,18 @@ def command(
             campaigns, world, range(seed, seed + runs), lambda: progress.advance(task)
         )
     summary, requests = summarise(results), world.steps * world.requests
+    for result in results if lift is not None else ():
+        summary[result.campaign.name]["detect"] = plan(result, world, lift or 0, design_effect)
     if as_json:
         click.echo(orjson.dumps({"runs": runs, "requests": requests, "campaigns": summary}))
     else:
         Console().print(_table(summary, f"Means of {runs} runs of {requests:,} requests, ± 95%."))
+        for name, it in ((name, it["detect"]) for name, it in summary.items() if "detect" in it):
+            pair = (
+                f"{it['group']} ({it['shares'][0]:.0%}) over {it['over']} ({it['shares'][1]:.0%})"
+            )
+            days = f"{it['days']:,.1f} days, with {it['power']:.0%} power"
+            Console().print(plain(f"{name}: a lift of {it['lift']:.1%} of {pair} shows in {days}."))
     if plot:
         from engine.simulation.plot import plot_regret
 

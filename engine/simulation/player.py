@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from banditstream import Client
 from engine.campaigns import Campaign
+from engine.campaigns.experiment import CHALLENGER, CONTROL, MAIN
 from engine.learning import Fit, Progress, campaign_status, fit, policy_document
 from evaluation.worlds import Choices, Decisions, News, Requests, World
 from evaluation.worlds.play import NO_ARM
@@ -17,6 +18,7 @@ from policies.arrays import Ints
 from policies.settings import MINUTE_MS
 from policies.tallies import TALLY_SCHEMA, Tallies
 
+_GROUPS = ("", MAIN, CONTROL, CHALLENGER)
 _NOTHING = "\0"
 """The client's default arm. No campaign can have an arm of this name."""
 
@@ -28,7 +30,9 @@ class Learner:
         self.campaign, self.tallies, self.progress = campaign, Tallies(), Progress()
         cells = [_cell(campaign, context) for context in world.contexts]
         distinct, self._cell_of = np.unique(cells, return_inverse=True)
-        names = (world.arms, distinct.tolist(), ["policy", "explore"], [""])
+        names = (world.arms, distinct.tolist(), ["policy", "explore"], _GROUPS)
+        self.groups = np.zeros(world.steps * world.requests, np.int8)
+        """Of each request, as places in `_GROUPS`."""
         costs = np.broadcast_to(world.costs, (len(world.contexts), len(world.arms)))
         self._cost_micros = np.rint(costs * 1e6).astype(np.int64)
         self._dictionaries = [pa.array(it, pa.string()) for it in names]
@@ -67,7 +71,8 @@ class Learner:
         conversion_ms: Ints | int = -1,
         value_micros: Ints | int = 0,
     ) -> Ints:
-        labels = (decisions.arms, self._cell_of[decisions.contexts], decisions.explored, 0)
+        groups = self.groups[decisions.numbers]
+        labels = (decisions.arms, self._cell_of[decisions.contexts], decisions.explored, groups)
         cohort_ms = decisions.ts // MINUTE_MS * MINUTE_MS
         cost = sign * self._cost_micros[decisions.contexts, decisions.arms]
         columns = np.broadcast_arrays(
@@ -99,6 +104,10 @@ class CampaignPlayer:
             ts=requests.ts,
             default=_NOTHING,
         )
+        if self.campaign.experiment.groups:
+            self.learner.groups[requests.numbers] = [
+                _GROUPS.index(it or "") for it in chosen.groups
+            ]
         return Choices(
             np.array([self._index[arm] for arm in chosen.arms]),
             np.array(chosen.propensities),

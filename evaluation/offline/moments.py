@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
@@ -27,11 +28,15 @@ class Moments:
     @classmethod
     def of(cls, terms: Terms, rewards: Floats, counts: Floats | None = None) -> "Moments":
         """`counts` is how many decisions each row stands for."""
-        rows = np.empty((5, len(rewards)))
-        rows[0], rows[1], rows[2], rows[3], rows[4] = *terms, rewards, 1.0
-        if counts is not None:
-            rows *= counts
-        return cls(rows.sum(1), rows @ rows.T)
+        columns = [it if counts is None else it * counts for it in (*terms, rewards, 1.0)]
+        size = len(rewards)
+        # Most terms are constants, which need no pass over the rows.
+        sums = np.array([it.sum() if isinstance(it, np.ndarray) else it * size for it in columns])
+        products = np.outer(sums, sums) / max(size, 1)
+        varying = [(at, it) for at, it in enumerate(columns) if isinstance(it, np.ndarray)]
+        for (row, left), (column, right) in combinations_with_replacement(varying, 2):
+            products[row, column] = products[column, row] = left @ right
+        return cls(sums, products)
 
     def __add__(self, other: "Moments") -> "Moments":
         return Moments(self.sums + other.sums, self.products + other.products)

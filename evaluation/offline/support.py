@@ -26,9 +26,10 @@ class Support:
     @classmethod
     def of(cls, rows: Rows, counts: Floats | None) -> "Support":
         weights = rows.weights if counts is None else rows.weights * counts
-        both = np.stack([weights, weights * np.abs(rows.rewards)])
+        both = (weights, weights * np.abs(rows.rewards))
         mass = Moments.of(Terms(rows.mass), rows.rewards, counts)
-        return cls(mass, both.sum(1), (both**2).sum(1), float(weights.max()))
+        sums, squares = np.array([(it.sum(), it @ it) for it in both]).T
+        return cls(mass, sums, squares, float(weights.max()))
 
     def __add__(self, other: "Support") -> "Support":
         sums, squares = self.sums + other.sums, self.squares + other.squares
