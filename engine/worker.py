@@ -13,6 +13,7 @@ from pathlib import Path
 
 from engine.attribution.clock import Patience
 from engine.backend import Backend
+from engine.memory import trimming
 from engine.sources.feeds import Feed, own_feeds, require_topics
 from engine.stages.accepted import Accepted
 from engine.stages.attribute import Attribute
@@ -94,6 +95,7 @@ def run_worker(
     """Runs until `stopped`, or with `until_idle` until it is idle, which returns True."""
     # Batches hold many short-lived objects, and no cycles for the collector to find.
     gc.set_threshold(100_000)
+    stopped = trimming(stopped)
     if backend.kafka:
         return _run_on_kafka(backend, settings, until_idle, stopped, report)
     with backend.open(create=True) as log:

@@ -5,6 +5,7 @@ Needs Linux, Java and about 10 GB of disk. Exits with 1 if a target is missed.
 
 import shutil
 import tempfile
+import time
 from pathlib import Path
 
 import click
@@ -13,6 +14,7 @@ from benchmarks.size.feed import CAMPAIGNS, Feed
 from benchmarks.size.probe import Effort, probed_worker
 from deploy.kafka.broker import Broker
 from engine.backend import DEFAULT_PARTITIONS
+from engine.memory import TRIM_SECONDS
 from tests.support.cli import Engine
 
 MAX_MEMORY_BYTES = 24
@@ -44,6 +46,7 @@ def measure(engine: Engine, broker: Broker, small: int, large: int) -> dict[str,
             peak = grow(size - burst).peak_bytes
             click.echo(f"a backlog of {backlog:,}: at most {peak / 1e6:,.0f} MB of memory")
             seconds = grow(size).cpu_seconds
+            time.sleep(2 * TRIM_SECONDS)
             memory[size] = worker.resident_bytes()
             rates[size] = 2 * burst / (seconds + grow(size + burst).cpu_seconds)
             click.echo(
@@ -63,11 +66,13 @@ def measure(engine: Engine, broker: Broker, small: int, large: int) -> dict[str,
             shutil.rmtree(engine.backend.data)
         with probed_worker(engine) as worker:
             seconds = worker.restore_seconds(blocks.name, blocks.partitions)
+            cpu_seconds = worker.cpu_seconds()
             replayed = sum(worker.samples("banditstream_replayed_records_total", blocks.name))
             worker.work_up_to(total)
         click.echo(
             f"restart on an {state} disk: {seconds:.1f} s, {total / seconds:,.0f} decisions a "
-            f"second, {replayed:,.0f} changelog records replayed"
+            f"second, {replayed:,.0f} changelog records replayed; "
+            f"{cpu_seconds:.1f} CPU-seconds since the process began"
         )
     return {
         "memory": slope <= MAX_MEMORY_BYTES,

@@ -54,6 +54,8 @@ def take_chunks(
 
 def _unpack(fetched: Any, keyed: bool, enveloped: bool) -> Chunk:
     chunk = Chunk(fetched.next_fetch_offset, fetched.next_fetch_offset)
+    # This unused generator refers to its owner: a cycle that would keep every fetch in memory.
+    fetched._records_iterator.close()
     batches, aborted = fetched._records, fetched._aborted_producers
     while batches.has_next():
         batch = batches.next_batch()

@@ -5,6 +5,7 @@ import tracemalloc
 
 import pyarrow as pa
 import pytest
+from aiokafka.consumer.fetcher import PartitionRecords
 
 from engine.campaigns import parse_campaign
 from engine.stages import editions, journal
@@ -72,3 +73,18 @@ def test_memory_disk_and_changelog_stay_flat(tmp_path, monkeypatch, count):
     assert after["disk"] < 1.1 * before["disk"]
     # Libraries' bounded caches are still filling. In the flood, this is 4 bytes a decision.
     assert after["memory"] < before["memory"] + 96_000
+
+
+@pytest.mark.kafka
+def test_a_fetch_is_freed_without_the_collector_which_workers_seldom_run(kafka_engine):
+    kafka_engine.send("clicks", [b"x" * 1_000] * 100)
+    gc.collect()
+    gc.disable()
+    try:
+        with kafka_engine.backend.open() as log:
+            chunks = list(log.read(kafka_engine.topics.events["clicks"]))
+        held = [it for it in gc.get_objects() if type(it) is PartitionRecords]
+    finally:
+        gc.enable()
+    assert sum(len(chunk.values) for chunk in chunks) == 100
+    assert not held

@@ -22,7 +22,9 @@ RELIED_ON = {
         BatchBuilder: "_builder _relative_offset",
         Fetcher: "_create_fetch_waiter _notify _prefetch_backoff _records _wait_consume_future",
         FetchResult: "_assignment _partition_records",
-        PartitionRecords: "_aborted_producers _consume_aborted_up_to _records _tp",
+        PartitionRecords: (
+            "_aborted_producers _consume_aborted_up_to _records _records_iterator _tp"
+        ),
     },
     faust_internals: {
         driver.AIOKafkaConsumerThread: "_create_consumer _ensure_consumer",
