@@ -3,6 +3,7 @@
 With no PART, all of them. Growth is that of CPU time where it is shown, and else of wall time.
 """
 
+import os
 import tempfile
 from pathlib import Path
 
@@ -26,6 +27,8 @@ PARTS = {
 @click.command(help=__doc__)
 @click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
 def main(parts: tuple[str, ...]) -> None:
+    # Else every command would compile all that it imports, which no installation does.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     with tempfile.TemporaryDirectory() as root, threadpool_limits(1):
         for part in parts or PARTS:
             PARTS[part](Path(root))

@@ -54,7 +54,7 @@ def show(name: str, *costs: Cost, note: str = "") -> None:
     if len(costs) == 2:
         small, large = (it.cpu_seconds or it.seconds for it in costs)
         note = f"grows {large / small:.1f}×{'; ' * bool(note)}{note}"
-    click.echo(f"{name:30}{''.join(f'{it:46}' for it in cells):92}{note}".rstrip())
+    click.echo(f"{name:36}{''.join(f'{it:46}' for it in cells):92}{note}".rstrip())
 
 
 def duration(seconds: float) -> str:

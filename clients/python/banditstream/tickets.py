@@ -2,7 +2,8 @@
 
 from bisect import bisect_right
 from collections.abc import Collection, Sequence
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, chain
+from operator import sub
 
 from banditstream.model import MILLION, TICKETS, Arm, Leaf
 
@@ -11,6 +12,11 @@ def share_out(
     arms: Sequence[Arm], eligible: Sequence[int], leaf: Leaf, explore: int
 ) -> tuple[int, list[int]]:
     """The explore tickets that each eligible arm gets, and each one's tickets in all."""
+    if not [arm for arm in eligible if arms[arm].min_share or arms[arm].max_share < MILLION]:
+        count = len(eligible)
+        explore_each = min(_divide_up(TICKETS * explore, MILLION * count), TICKETS // count)
+        return explore_each, list(_deal(eligible, leaf, explore_each).values())
+
     caps = [TICKETS * arms[arm].max_share // MILLION for arm in eligible]
     if sum(caps) < TICKETS:
         caps = _split(TICKETS, caps)
@@ -21,19 +27,22 @@ def share_out(
     if sum(least) > TICKETS:
         least = _split(TICKETS, least)
     explore_each = _explore_tickets(explore, least, caps)
-
-    tickets = dict.fromkeys(eligible, explore_each)
-    for arm, part in enumerate(_split(TICKETS - len(eligible) * explore_each, leaf.weights)):
-        if arm in tickets:
-            tickets[arm] += part
-        elif part:
-            _hand_down(arm, part, leaf, tickets, takers=tickets)
-
+    tickets = _deal(eligible, leaf, explore_each)
     if any(least):
         _raise_to(tickets, [max(floor, explore_each) for floor in least])
     if min(caps) < TICKETS:
         _cut_to(tickets, dict(zip(eligible, caps, strict=True)), leaf)
     return explore_each, list(tickets.values())
+
+
+def _deal(eligible: Sequence[int], leaf: Leaf, explore_each: int) -> dict[int, int]:
+    tickets = dict.fromkeys(eligible, explore_each)
+    for arm, part in enumerate(_split(TICKETS - len(eligible) * explore_each, leaf.weights)):
+        if arm in tickets:
+            tickets[arm] += part
+        elif part:
+            _hand_down(arm, part, leaf, tickets, tickets)
+    return tickets
 
 
 def _divide_up(numerator: int, denominator: int) -> int:
@@ -46,8 +55,8 @@ def _split(total: int, weights: Sequence[int]) -> list[int]:
     if scale > 1:
         weights = [_divide_up(weight, scale) for weight in weights]
     whole = sum(weights)
-    ends = [total * running // whole for running in accumulate(weights, initial=0)]
-    return [end - start for start, end in pairwise(ends)]
+    ends = [total * running // whole for running in accumulate(weights)]
+    return list(map(sub, ends, [0, *ends]))
 
 
 def _explore_tickets(explore: int, least: Sequence[int], caps: Sequence[int]) -> int:
@@ -64,8 +73,11 @@ def _hand_down(
     giver: int, amount: int, leaf: Leaf, tickets: dict[int, int], takers: Collection[int]
 ) -> None:
     rankings = leaf.inherited.rankings.get(giver, ((),))
-    for ranking, part in zip(rankings, _split(amount, [1] * len(rankings)), strict=True):
-        for heir in chain(ranking, leaf.inherited.order):
+    order, count, given = leaf.inherited.order, len(rankings), 0
+    for place, ranking in enumerate(rankings, 1):
+        part = amount * place // count - given  # as `_split` gives for even weights
+        given += part
+        for heir in chain(ranking, order):
             if heir in takers:
                 tickets[heir] += part
                 break
