@@ -9,7 +9,7 @@ import orjson
 from engine.events.kinds import FATES, KINDS
 from engine.stages.totals import Incident, Totals
 from engine.topics import Topics
-from policies.settings import DAY_MS, Progress
+from policies.settings import DAY_MS, HOUR_MS, Progress
 from streams.log import Log, latest
 from streams.topics import Topic
 
@@ -74,6 +74,7 @@ def read_status(log: Log, topics: Topics, now_ms: int) -> dict[str, Any]:
             *(f"Input was lost, so counts are incomplete. {notice}" for notice in notices),
             *sorted({f"{it.source} is paused: {it.paused}." for it in totals if it.paused}),
             *_warnings(totals, topics, now_ms),
+            *_silence(_least(totals), now_ms),
         ],
     }
 
@@ -110,6 +111,16 @@ def _fates(kind: str, totals: list[Totals]) -> dict[str, int]:
     }
     fates["duplicate"] = fates["received"] - sum(fates[fate] for fate in FATES)
     return fates
+
+
+def _silence(progress: Progress, now_ms: int) -> list[str]:
+    """A nightly file is a day behind, and a backfill of older events is no stopped feed either."""
+    silent_ms = now_ms - progress.impressions_ms
+    if not 36 * HOUR_MS < silent_ms < WARNING_MS:
+        return []
+    return [
+        f"The impressions feed seems to have stopped: it ends {silent_ms // HOUR_MS} hours ago."
+    ]
 
 
 def _warnings(totals: list[Totals], topics: Topics, now_ms: int) -> list[str]:

@@ -2,8 +2,10 @@
 
 import logging
 import os
+import sys
 from importlib import import_module
 from importlib.util import find_spec
+from typing import Any
 
 import click
 
@@ -43,7 +45,20 @@ SUMMARIES = {
 }
 
 
+class _WithoutPandas:
+    """Where pandas is installed, pyarrow spends a quarter of a second importing it, for nothing."""
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("commands do not use pandas", name=name)
+
+
 class Commands(click.Group):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        sys.meta_path.insert(0, _WithoutPandas)
+        return super().__call__(*args, **kwargs)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(SUMMARIES)
 

@@ -14,7 +14,7 @@ from evaluation.experiments.buckets import BUCKETS
 from policies.arrays import Flags, Floats, Ints
 from policies.settings import HOUR_MS
 from state import columns
-from state.hashing import sum_by_key
+from state.hashing import group_by_key
 
 _FALLBACK = SLICES.index("fallback")
 _WIDTH = len(Sum)
@@ -80,9 +80,9 @@ def _measure(verdicts: Verdicts, sign: float, new: Flags) -> list[pa.RecordBatch
         owners, names = _candidates(offers, label[by_offer])
         places = by_offer[owners]
         each = np.stack([campaign[places], group[places], hour[places], columns.codes_of(names)])
-        firsts, counts = sum_by_key(each, sums[places, Sum.ROWS].astype(np.int64))
+        firsts, like = group_by_key(each)
         eligible = np.zeros((len(firsts), _WIDTH))
-        eligible[:, Sum.ELIGIBLE] = counts
+        eligible[:, Sum.ELIGIBLE] = np.bincount(like, sums[places, Sum.ROWS], len(firsts))
         parts.append(batch(places[firsts], names.take(firsts), 0 * firsts + WEIGHED, eligible))
     return parts
 

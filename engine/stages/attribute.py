@@ -15,6 +15,7 @@ from engine.attribution.pending import Pending
 from engine.attribution.pricing import price
 from engine.attribution.refusals import refusals
 from engine.attribution.tallying import signed_tallies
+from engine.experiments.measuring import signed_measures
 from engine.sources.feeds import Feed
 from engine.stages import blocks
 from engine.stages.accepted import Accepted
@@ -104,6 +105,10 @@ class Attribute(Expiring):
             totals.count(kind, fate, events - before.fates[kind, fate])
         records = exploration_records(before, after)
         out.send(self._topics.exploration.name, self._seat.partition, records)
+        known = np.zeros(len(merged.rows), bool)
+        known[found.places] = found.rows["ts"].to_numpy() != NO_IMPRESSION
+        measures = signed_measures(before, after, known[merged.changed])
+        blocks.spread(out, self._topics.tallies.name, "campaign", measures, None, "lz4")
         self._by_user.report(before, after, out)
         return signed_tallies(before, after)
 
