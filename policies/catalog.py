@@ -30,6 +30,11 @@ def parameter(default: float | None, low: float, high: float, per_arm: bool = Fa
     return field(default=default, metadata={"range": (low, high), "per_arm": per_arm})
 
 
+def choice(*options: str) -> Any:
+    """One of some words, by default the first."""
+    return field(default=options[0], metadata={"options": options})
+
+
 @cache
 def policy_names() -> tuple[str, ...]:
     return tuple(module.name.replace("_", "-") for module in pkgutil.iter_modules(rules.__path__))

@@ -30,6 +30,14 @@ class ContextField:
     """Empty for a category, and for a number whose bins the model finds."""
 
 
+SEEN, SEEN_ANY = "$seen", "$seen_any"
+EXPOSURE_FIELDS = (
+    ContextField(SEEN, True, (1, 2, 3, 4, 5, 7, 10, 15, 25)),
+    ContextField(SEEN_ANY, True, (1, 3, 6, 12, 25, 50)),
+)
+"""How often an impression's user had seen its arm, and any arm. Clients add them."""
+
+
 @dataclass(frozen=True)
 class Windows:
     impression_ms: int = DAY_MS

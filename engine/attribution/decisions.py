@@ -60,7 +60,7 @@ def terms_of(name: str, campaign: Campaign | None) -> str:
     if not campaign:
         return _label(name, DEFAULT_WINDOWS, (), Crediting(), None)
     return _label(
-        name, campaign.windows, campaign.context, campaign.conversions, campaign.advertiser
+        name, campaign.windows, campaign.tallied_fields, campaign.conversions, campaign.advertiser
     )
 
 

@@ -5,6 +5,7 @@ from engine.campaigns.setting import Setting
 from engine.errors import InputError
 
 MAX_ARMS = 1_000
+MAX_COORDINATES = 1_024
 
 _KEYS = ("paused", "min_share", "max_share", "starts", "ends", "requires", "features")
 
@@ -22,7 +23,7 @@ def parse_arms(setting: Setting) -> tuple[Arm, ...]:
             if item.name() in entries:
                 item.refuse("name each arm once")
             entries[item.name()] = setting.child(item.name(), None)
-    arms = tuple(_parse_arm(name, entries[name]) for name in sorted(entries))
+    arms = tuple(parse_arm(name, entries[name]) for name in sorted(entries))
     # Arms with schedules or conditions may never compete, so only the others can be summed.
     least = sum(
         arm.min_share
@@ -37,8 +38,8 @@ def parse_arms(setting: Setting) -> tuple[Arm, ...]:
     return arms
 
 
-def _parse_arm(name: str, setting: Setting) -> Arm:
-    keys = setting.keys(_KEYS, "{paused: true}")
+def parse_arm(name: str, setting: Setting) -> Arm:
+    keys = setting.keys((*_KEYS, "frequency_cap"), "{paused: true}")
     requires = keys["requires"].entries("{device: [ios, android]}")
     features = keys["features"].entries("{colour: red}")
     arm = Arm(
@@ -50,6 +51,7 @@ def _parse_arm(name: str, setting: Setting) -> Arm:
         ends_ms=keys["ends"].time_ms(),
         requires={field: parse_condition(requires[field]) for field in sorted(requires)},
         features={key: _feature(features[key]) for key in sorted(features)},
+        frequency_cap=parse_cap(keys["frequency_cap"]),
     )
     if arm.min_share > arm.max_share:
         keys["min_share"].refuse(f"use at most its max_share, {arm.max_share:g}")
@@ -81,5 +83,11 @@ def _category(setting: Setting) -> str:
     return str(setting.value).lower() if isinstance(setting.value, bool) else setting.name()
 
 
-def _feature(setting: Setting) -> str:
+def parse_cap(setting: Setting) -> int | None:
+    return None if setting.absent else setting.whole(1, 1_000_000)
+
+
+def _feature(setting: Setting) -> str | tuple[float, ...]:
+    if isinstance(setting.value, list):
+        return tuple(it.number() for it in setting.items("[0.1, -0.4]", MAX_COORDINATES))
     return repr(setting.number()) if isinstance(setting.value, float) else _category(setting)

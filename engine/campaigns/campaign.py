@@ -9,7 +9,9 @@ from engine.campaigns.crediting import Crediting
 from engine.campaigns.experiment import Experiment, Group
 from engine.campaigns.setting import duration_text
 from policies.catalog import Policy, policy_name
-from policies.settings import NEVER_MS, ContextField, Goal, Prior, Span, Windows
+from policies.features.parts import Parts
+from policies.features.policy import FeaturePolicy, Features
+from policies.settings import EXPOSURE_FIELDS, NEVER_MS, ContextField, Goal, Prior, Span, Windows
 
 DEFAULT_WINDOWS = Windows()
 DEFAULT_EXPLORE = 0.05
@@ -56,7 +58,12 @@ class Arm:
     starts_ms: int | None = None
     ends_ms: int | None = None
     requires: Mapping[str, Condition] = field(default_factory=dict)
-    features: Mapping[str, str] = field(default_factory=dict)
+    features: Features = field(default_factory=dict)
+    frequency_cap: int | None = None
+
+    @property
+    def open(self) -> bool:
+        return bool(self.max_share) and not self.paused
 
     @property
     def spec(self) -> dict[str, Any]:
@@ -68,7 +75,8 @@ class Arm:
                 "starts": self.starts_ms,
                 "ends": self.ends_ms,
                 "requires": {name: it.spec for name, it in self.requires.items()} or None,
-                "features": dict(self.features) or None,
+                "features": _with_lists(self.features) or None,
+                "frequency_cap": self.frequency_cap,
             }
         )
 
@@ -95,6 +103,30 @@ class Campaign:
     exclude: tuple[Exclusion, ...] = ()
     conversions: Crediting = field(default_factory=Crediting)
     advertiser: str | None = None
+    parts: Parts | None = None
+    combinations: tuple[Arm, ...] = ()
+    """Those that have settings of their own."""
+    fatigue: bool = False
+    frequency_cap: int | None = None
+
+    @property
+    def policies(self) -> list[Policy]:
+        return [self.policy, *(group.policy for group in self.experiment.groups if group.policy)]
+
+    @property
+    def tallied_fields(self) -> tuple[ContextField, ...]:
+        return (*EXPOSURE_FIELDS, *self.context) if self.fatigue else self.context
+
+    @property
+    def shortlisted(self) -> bool:
+        """Whether there are too many combinations to list, so that each fit picks the arms."""
+        return self.parts is not None and not self.parts.listed
+
+    @property
+    def sampled(self) -> bool:
+        """Whether a model may need rows, which the tallies do not keep."""
+        wanted = any(isinstance(policy, FeaturePolicy) for policy in self.policies)
+        return wanted and bool(self.tallied_fields or self.shortlisted)
 
     def of_group(self, group: Group) -> "Campaign":
         """The campaign as that group runs it."""
@@ -118,10 +150,14 @@ class Campaign:
     @property
     def spec(self) -> dict[str, Any]:
         """Plain JSON that parses back to an equal campaign."""
-        half_life = self.half_life_ms
+        half_life, parts = self.half_life_ms, self.parts
         return given(
             {
-                "arms": {arm.name: arm.spec for arm in self.arms},
+                "arms": {it.name: it.spec for it in (self.combinations if parts else self.arms)},
+                "parts": parts and _with_lists(parts.options),
+                "exclude_parts": (parts and list(map(_with_lists, parts.excluded))) or None,
+                "fatigue": self.fatigue or None,
+                "frequency_cap": self.frequency_cap,
                 "goal": self.goal if self.goal_named else None,
                 "context": {it.name: _field_spec(it) for it in self.context},
                 "policy": _policy_spec(self.policy),
@@ -181,6 +217,10 @@ def _experiment_spec(experiment: Experiment) -> dict[str, Any]:
 
 def _policy_spec(policy: Policy) -> dict[str, Any]:
     return {"name": policy_name(policy), **given(asdict(policy))}
+
+
+def _with_lists(entries: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: list(it) if isinstance(it, tuple) else it for key, it in entries.items()}
 
 
 def _field_spec(field: ContextField) -> object:

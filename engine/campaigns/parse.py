@@ -7,11 +7,13 @@ from typing import Any, cast, get_args
 
 import orjson
 
-from engine.campaigns.arms import parse_arms
+from engine.campaigns.arms import parse_arms, parse_cap
 from engine.campaigns.campaign import DEFAULT_EXPLORE, DEFAULT_WINDOWS, Campaign
 from engine.campaigns.crediting import parse_crediting
 from engine.campaigns.exclusions import parse_exclusions
 from engine.campaigns.parse_experiment import parse_experiment
+from engine.campaigns.parts import combined, parse_combinations, parse_parts
+from engine.campaigns.personalising import check_policies, usual_policy
 from engine.campaigns.setting import Setting, suggestion
 from engine.errors import InputError
 from policies.catalog import DEFAULT_POLICY, Policy, policy_class, policy_names
@@ -24,6 +26,7 @@ MAX_SPEC_BYTES = 200_000
 
 _KEYS = ("arms", "goal", "context", "policy", "explore", "windows", "half_life", "prior", "paused")
 _MEASURING_KEYS = ("experiment", "archive", "auctions")
+_FEATURE_KEYS = ("parts", "exclude_parts", "fatigue", "frequency_cap")
 _CREDITING_KEYS = ("conversions", "advertiser")
 
 
@@ -32,9 +35,16 @@ def parse_campaign(name: str, spec: object) -> Campaign:
     name = Setting("a campaign's name", name).name()
     setting = Setting("", None).child(name, spec)
     keys = setting.keys(
-        (*_KEYS, *_MEASURING_KEYS, *_CREDITING_KEYS, "exclude"), "{arms: [red, blue]}"
+        (*_KEYS, *_MEASURING_KEYS, *_CREDITING_KEYS, *_FEATURE_KEYS, "exclude"),
+        "{arms: [red, blue]}",
     )
-    arms = parse_arms(keys["arms"])
+    parts, fatigue = parse_parts(keys["parts"], keys["exclude_parts"]), keys["fatigue"].flag()
+    if parts:
+        own = parse_combinations(keys["arms"], parts)
+        listed = map(parts.name, parts.everything()) if parts.listed else (it.name for it in own)
+        arms = combined(parts, own, listed)
+    else:
+        own, arms = (), parse_arms(keys["arms"])
     names = [arm.name for arm in arms]
     prior, prior_campaign = _parse_prior(keys["prior"], name)
     context = _parse_context(keys["context"])
@@ -44,7 +54,11 @@ def parse_campaign(name: str, spec: object) -> Campaign:
         goal="clicks" if keys["goal"].absent else cast(Goal, keys["goal"].one_of(get_args(Goal))),
         goal_named=not keys["goal"].absent,
         context=context,
-        policy=_parse_policy(keys["policy"], names),
+        policy=_parse_policy(keys["policy"], names, usual_policy(parts, fatigue)),
+        parts=parts,
+        combinations=own,
+        fatigue=fatigue,
+        frequency_cap=parse_cap(keys["frequency_cap"]),
         explore=keys["explore"].share(DEFAULT_EXPLORE),
         windows=_parse_windows(keys["windows"]),
         half_life_ms=_parse_half_life(keys["half_life"]),
@@ -60,6 +74,7 @@ def parse_campaign(name: str, spec: object) -> Campaign:
         auctions=keys["auctions"].flag(),
         exclude=parse_exclusions(keys["exclude"], context),
     )
+    check_policies(campaign, setting.place)
     _check_arm_names(keys["prior"].child("arms", None), list(prior.arm_rates), names)
     if campaign.goal not in VALUED_GOALS and max([prior.rate or 0, *prior.arm_rates.values()]) > 1:
         keys["prior"].refuse(f"a rate of {campaign.goal} is a share from 0 to 1, such as 0.02")
@@ -90,15 +105,18 @@ def _parse_field(name: str, setting: Setting) -> ContextField:
     return ContextField(name, numeric=True, edges=edges)
 
 
-def _parse_policy(setting: Setting, arms: list[str]) -> Policy:
+def _parse_policy(setting: Setting, arms: list[str], usual: str = DEFAULT_POLICY) -> Policy:
     if not isinstance(setting.value, dict):
-        return policy_class(DEFAULT_POLICY if setting.absent else setting.one_of(policy_names()))()
+        return policy_class(usual if setting.absent else setting.one_of(policy_names()))()
     kind = policy_class(setting.child("name", setting.value.get("name")).one_of(policy_names()))
     parameters = {parameter.name: parameter.metadata for parameter in fields(kind)}
     keys = setting.keys(("name", *parameters), "{name: thompson}")
     values: dict[str, Any] = {}
     for key, rule in parameters.items():
         if keys[key].absent:
+            continue
+        if "options" in rule:
+            values[key] = keys[key].one_of(rule["options"])
             continue
         if not rule["per_arm"]:
             values[key] = keys[key].number(*rule["range"])

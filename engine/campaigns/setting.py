@@ -108,6 +108,12 @@ class Setting:
             self.refuse(remedy or f"use a number{bounds}")
         return number
 
+    def whole(self, low: int, high: int) -> int:
+        remedy = f"use a whole number from {low} to {high:,}"
+        if not (number := self.number(low, high, remedy)).is_integer():
+            self.refuse(remedy)
+        return int(number)
+
     def share(self, default: float) -> float:
         if self.absent:
             return default

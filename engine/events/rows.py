@@ -48,7 +48,7 @@ def impression_rows(
     given = decoded.columns
     names = given["campaign"].dictionary_encode()
     found = [(name, campaigns.get(name)) for name in names.dictionary.to_pylist()]
-    field_sets = [campaign.context if campaign else () for _, campaign in found]
+    field_sets = [campaign.tallied_fields if campaign else () for _, campaign in found]
     users = hash_users(given["user"], secret)
     logged = np.flatnonzero(given["slice"].to_numpy() == EXPLORE)
     rows = {

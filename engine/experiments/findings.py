@@ -27,8 +27,11 @@ def with_findings(
     fit: Fit, campaign: Campaign, tallies: Tallies, measures: Measures, watch: Watch, reset: bool
 ) -> Fit:
     """`tallies` are of the campaign's whole life, even if it has been `reset`."""
+    if campaign.shortlisted:
+        return fit  # its arms change with each fit, so they have no history to compare
     same_tallies = not reset and (not campaign.experiment.groups or campaign.experiment.shared)
-    delays = fit.model.delays if same_tallies else None
+    by_arm = fit.model.delays.maturity.shape[1] == len(campaign.arms)
+    delays = fit.model.delays if same_tallies and by_arm else None
     # A sheet has no contexts, so it can leave out only whole periods.
     sheet = measures.sheet.without([it.span for it in campaign.exclude if not it.where])
     observed = Observed(campaign, admitted(campaign, tallies)[0], sheet, fit.progress, delays)

@@ -25,4 +25,5 @@ def learned_from(experiment: Experiment, group: str, tallies: Tallies) -> Tallie
         return Ledger(ledger.keys[rows], ledger.counts[rows])
 
     ledgers = {name: own(getattr(summary, name)) for name in LEDGER_WIDTHS}
+    summary = replace(summary, sample=summary.sample and summary.sample.of_groups(("", group)))
     return Tallies(replace(summary, **ledgers).without_unused_names())  # type: ignore[arg-type]

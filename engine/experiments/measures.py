@@ -117,7 +117,12 @@ class Measures:
         self._state = sheet or Sheet(), waiting, applied
 
     def add(
-        self, rows: pa.Table, now_ms: int, arms: Collection[str] = (), apart: Collection[Span] = ()
+        self,
+        rows: pa.Table,
+        now_ms: int,
+        arms: Collection[str] = (),
+        apart: Collection[Span] = (),
+        sampled: bool = False,
     ) -> "Measures":
         sheet, waiting, _ = self._state
         added = Measures(sheet, (*waiting, rows), arms)

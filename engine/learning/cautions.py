@@ -17,7 +17,8 @@ _IMPRESSIONS_TO_JUDGE = 100
 def cautions(
     campaign: Campaign | None, tallies: Tallies, totals: Mapping[str, ArmTotals], fit: Fit | None
 ) -> Iterator[str]:
-    if OTHERS in totals:
+    parts = campaign.parts if campaign and campaign.shortlisted else None
+    if OTHERS in totals and not parts:
         yield (
             f"Over {MAX_UNAPPLIED_ARMS:,} arms that are not applied have traffic, so the "
             f"{totals[OTHERS].impressions:,} impressions of the rarest are counted under no arm. "
@@ -25,7 +26,7 @@ def cautions(
         )
     crowded = {*tallies.summary.crowded_fields, *(fit.model.contexts.folded_fields if fit else ())}
     for field in campaign.context if campaign else ():
-        if field.name in crowded:
+        if field.name in crowded and not (fit and fit.personal and fit.personal.serves):
             yield (
                 f"The context field {field.name!r} has too many values, so its rare ones count as "
                 "missing. If it is an id, take it out of `context`."
@@ -33,14 +34,15 @@ def cautions(
     if campaign is None:
         yield "This campaign is not applied: its events are counted, but nothing is served."
         return
-    if unknown := totals.keys() - {OTHERS, *campaign.arm_names}:
+    strangers = totals.keys() - {OTHERS, *campaign.arm_names}
+    if unknown := [it for it in strangers if not (parts and parts.combination(it))]:
         yield f"Arms that are not applied are counted, but not served: {_some(unknown)}."
     if not campaign.goal_named and any(it.conversions for it in totals.values()):
         yield (
             "Conversions are arriving, but the campaign names no goal, so it learns from clicks. "
             "Set `goal` to clicks, conversions, value or profit."
         )
-    if all(arm.paused for arm in campaign.arms):
+    if campaign.arms and all(arm.paused for arm in campaign.arms):
         yield "Every arm is paused, so nothing is served."
     if fit is not None and (served := sum(it.impressions for it in totals.values())):
         yield from _about_the_data(campaign, tallies, totals, fit, served)
@@ -71,7 +73,8 @@ def _about_the_data(
             )
     if campaign.goal == "profit":
         yield from _about_cost(campaign, totals)
-    if served >= _IMPRESSIONS_TO_JUDGE and model.contexts.dimensions:
+    own_contexts = fit.personal and fit.personal.serves
+    if served >= _IMPRESSIONS_TO_JUDGE and model.contexts.dimensions and not own_contexts:
         present = model.contexts.codes.max(0).tolist()
         for field, seen in zip(campaign.context, present, strict=True):
             if not seen and field.name not in tallies.summary.crowded_fields:

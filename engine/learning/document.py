@@ -12,6 +12,7 @@ from engine.campaigns.campaign import given
 from engine.campaigns.experiment import Group
 from engine.learning.fitting import Fit, Plan
 from engine.learning.numbers import significant
+from engine.learning.scores import scores_node
 from policies.arrays import Floats, Ints
 from policies.contexts import MISSING
 from policies.model import Model
@@ -21,6 +22,9 @@ MAX_DOCUMENT_BYTES = 900_000
 
 _MILLION = 1_000_000
 _TOTAL_WEIGHT = 100_000
+_LEAVES_BESIDE_SCORES = 32
+"""They give rates, and serve the clients that do not read scores."""
+_PERSONAL_LEAVES = 1_500
 
 
 @dataclass(frozen=True)
@@ -50,14 +54,19 @@ _DETAILS = (
 
 def policy_document(campaign: Campaign, fit: Fit, version: int) -> dict[str, Any]:
     """`campaign` may differ from the one fitted in whatever `needs_refit` allows."""
-    model, experiment = fit.model, campaign.experiment
+    model, experiment, campaign = fit.model, campaign.experiment, fit.listed(campaign)
+    arms = [
+        arm_entry(arm, campaign) | given({"rate": rate})
+        for arm, rate in zip(campaign.arms, _arm_rates(model), strict=True)
+    ]
     head = {
-        "format": 1,
+        # A client that knows nothing of frequency caps must refuse a document that has any.
+        "format": 2 if any("frequency_cap" in arm for arm in arms) else 1,
         "campaign": campaign.name,
         "version": version,
         **({"paused": True} if campaign.paused else {}),
         "explore": round(campaign.explore * _MILLION),
-        "arms": [_arm(*pair) for pair in zip(campaign.arms, _arm_rates(model), strict=True)],
+        "arms": arms,
     }
     if experiment.groups:
         room = (MAX_DOCUMENT_BYTES - len(orjson.dumps(head))) // (len(fit.groups) + 1)
@@ -78,21 +87,31 @@ def _group(campaign: Campaign, group: Group, fit: Fit, room: int) -> dict[str, A
 
 def _with_tree(head: dict[str, Any], campaign: Campaign, fit: Fit, room: int) -> dict[str, Any]:
     model, plan = fit.model, fit.plan(campaign)
-    for root, detail in _ever_smaller(model, plan, room):
-        document = head | {"tree": _tree(root, _leaves(root.leaves(), model, plan, detail))}
+    scores = None
+    if fit.personal and fit.personal.scores:
+        spare = (room - len(orjson.dumps(head))) * 3 // 4
+        scores = scores_node(fit.personal.scores, plan.arms, spare)
+    for root, detail in _ever_smaller(fit, plan, room, scores is not None):
+        tree = _tree(root, _leaves(root.leaves(), model, plan, detail))
+        document = head | {"tree": tree | given({"scores": scores})}
         if len(orjson.dumps(document)) <= room:
             return document
     raise AssertionError("the limits on a campaign leave room for one leaf")
 
 
-def _ever_smaller(model: Model, plan: Plan, room: int) -> Iterator[tuple[Node, _Detail]]:
+def _ever_smaller(fit: Fit, plan: Plan, room: int, scored: bool) -> Iterator[tuple[Node, _Detail]]:
     """Gives up rankings, then rates, and merges leaves last."""
-    arms = len(model.settings.arms)
-    logs = model.stories[0].posterior.logs[:, plan.arms]
-    if model.costs is not None:
+    model, arms = fit.model, len(fit.model.settings.arms)
+    if personal := fit.personal and fit.personal.serves:
+        logs = np.log(np.abs(model.rates.by_context[:, plan.arms]) + 1e-12)
+    else:
+        logs = model.stories[0].posterior.logs[:, plan.arms]
+    if model.costs is not None and not personal:
         logs = np.hstack([logs, np.log(model.costs[:, plan.arms] + 1e-12)])
     limit = int(room / _DETAILS[-1].leaf_bytes(arms))
-    details: tuple[_Detail, ...] = _DETAILS
+    if personal:
+        limit = min(limit, _LEAVES_BESIDE_SCORES if scored else _PERSONAL_LEAVES)
+    details: tuple[_Detail, ...] = _DETAILS[-2:] if scored else _DETAILS
     while limit:
         root = grow_tree(model.contexts, model.traffic, plan.allocation.shares, logs, limit)
         leaves = len(root.leaves())
@@ -102,8 +121,10 @@ def _ever_smaller(model: Model, plan: Plan, room: int) -> Iterator[tuple[Node, _
         limit, details = min(limit, leaves) * 2 // 3, _DETAILS[-1:]
 
 
-def _arm(arm: Arm, rate: dict[str, Any] | None) -> dict[str, Any]:
-    entry = {"name": arm.name, **arm.spec, "rate": rate, "features": None}
+def arm_entry(arm: Arm, campaign: Campaign) -> dict[str, Any]:
+    entry = {"name": arm.name, **arm.spec, "features": None}
+    entry["frequency_cap"] = arm.frequency_cap or campaign.frequency_cap
+    entry["parts"] = arm.features if campaign.parts else None
     for key in entry.keys() & {"min_share", "max_share"}:
         entry[key] = round(entry[key] * _MILLION)
     return given(entry)

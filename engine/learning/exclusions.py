@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,11 @@ from banditstream.values import as_category, as_number
 from engine.campaigns import Campaign
 from engine.campaigns.campaign import Condition, Exclusion
 from engine.events.cells import cells_for
-from policies.settings import NEVER_MS, ContextField, Span
+from policies.settings import MINUTE_MS, NEVER_MS, ContextField, Span
 from policies.tallies import Tallies
 from policies.tallies.exclusion import Cut, without
 from policies.tallies.ledger import Axis
+from policies.tallies.sample import Sample
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,23 @@ def admitted(campaign: Campaign, tallies: Tallies) -> tuple[Tallies, tuple[Exclu
         counts = summary.cells.where(cuts[-1].covers(summary.cells)).counts
         shown, clicks, *conversions = counts.sum(0).tolist()
         found.append(Excluded(exclusion, span, crowded, shown, clicks, sum(conversions)))
-    return Tallies(without(summary, cuts)), tuple(found)
+    sample = summary.sample and _rest_of(summary.sample, campaign)
+    return Tallies(replace(without(summary, cuts), sample=sample)), tuple(found)
+
+
+def _rest_of(sample: Sample, campaign: Campaign) -> Sample:
+    """A sample's rows keep their minute and their whole cell, so they go exactly."""
+    fields = {it.name: it for it in campaign.context}
+    for exclusion in campaign.exclude:
+        times, span = sample.rows["cohort_ms"].to_numpy(), exclusion.span
+        hit = (times > span.from_ms - MINUTE_MS) & (times < span.until_ms)
+        if tests := {name: _test(fields[name], it) for name, it in exclusion.where.items()}:
+            contexts = map(orjson.loads, sample.rows["cell"].filter(hit).to_pylist())
+            hit[hit] = [
+                all(meets(it.get(name)) for name, meets in tests.items()) for it in contexts
+            ]
+        sample = sample.where(~hit)
+    return sample
 
 
 def _test(field: ContextField, condition: Condition) -> Callable[[object], bool]:

@@ -10,6 +10,7 @@ from engine.campaigns import Campaign
 from engine.learning.cautions import cautions
 from engine.learning.fitting import Fit
 from engine.learning.numbers import significant
+from engine.learning.personal import model_cautions, model_status
 from engine.learning.shares import served_shares
 from engine.learning.spend import spend_of
 from policies.arrays import Floats
@@ -32,6 +33,7 @@ def campaign_status(
     """Counts come from `tallies`, which may be newer than `fit`."""
     totals = tallies.totals()
     paid = any(it.cost_micros for it in totals.values())
+    campaign = fit.listed(campaign) if campaign and fit else campaign
     fit = fit if campaign and fit and fit.model.settings.arms == campaign.arm_names else None
     status: dict[str, Any] = {
         "goal": campaign and campaign.goal,
@@ -53,10 +55,22 @@ def campaign_status(
         status["delay"] = _delay(model)
         status["contexts"] = _contexts(model, shares)
         status["last_change_ms"] = model.changed_ms
+        if fit.personal:
+            status["model"] = model_status(campaign, fit)
+            status["warnings"] += model_cautions(campaign, status["model"], fit)
         if fit.excluded:
             status["excluded"] = {it.exclusion.name: it.status for it in fit.excluded}
         for excluded in fit.excluded:
             status["warnings"] += excluded.cautions(tallies.summary.now_ms)
+    if campaign and campaign.parts and campaign.shortlisted:
+        # Combinations that have left the shortlist are too many to show, and are no mistake.
+        former = [
+            it for it in totals if it not in status["arms"] and campaign.parts.combination(it)
+        ]
+        status["unlisted"] = {
+            "arms": len(former),
+            "impressions": sum(totals.pop(it).impressions for it in former),
+        }
     if unlisted := _add_unapplied(status["arms"], totals, paid):
         status["warnings"].append(
             f"{len(unlisted):,} arms that are not applied, with "

@@ -112,7 +112,11 @@ class Journal(Generic[Sums]):
                 share = pa.table(columns.trim(rows.take(places)))
                 applied = self._campaigns.get(name)
                 arms, apart = (applied.arm_names, applied.excluded_spans) if applied else ((), ())
-                self.tallies[name] = self.tallies.get(name, self._kind()).add(share, 0, arms, apart)
+                sums, sampled = (
+                    self.tallies.get(name, self._kind()),
+                    bool(applied and applied.sampled),
+                )
+                self.tallies[name] = sums.add(share, 0, arms, apart, sampled)
                 changed.add(name)
         self._unsaved |= changed
         return changed

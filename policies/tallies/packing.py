@@ -5,6 +5,7 @@ import numpy as np
 import orjson
 
 from policies.tallies.ledger import Axis, Ledger
+from policies.tallies.sample import Sample
 from policies.tallies.summary import LEDGER_WIDTHS, Summary
 
 FORMAT = 1
@@ -12,7 +13,9 @@ FORMAT = 1
 
 def pack(summary: Summary) -> bytes:
     ledgers = [getattr(summary, name) for name in LEDGER_WIDTHS]
+    sample = summary.sample.to_bytes() if summary.sample else b""
     header = {
+        "sample_bytes": len(sample),
         "now_ms": summary.now_ms,
         "names": {axis.name: names for axis, names in summary.names.items()},
         "crowded_fields": summary.crowded_fields,
@@ -24,7 +27,7 @@ def pack(summary: Summary) -> bytes:
     )
     # All first bytes, then all second bytes and so on: the high ones are long runs of zeros.
     planes = numbers.astype("<i8").view(np.uint8).reshape(-1, 8).T.tobytes()
-    body = orjson.dumps(header, option=orjson.OPT_SORT_KEYS) + b"\n" + planes
+    body = orjson.dumps(header, option=orjson.OPT_SORT_KEYS) + b"\n" + sample + planes
     return bytes([FORMAT]) + bytes(cramjam.zstd.compress(body, level=1))
 
 
@@ -39,11 +42,13 @@ def unpack(data: bytes) -> Summary:
         header = orjson.loads(text)
     except (cramjam.DecompressionError, orjson.JSONDecodeError) as error:
         raise ValueError(f"these tallies are damaged: {error}") from None
-    numbers = np.frombuffer(planes, np.uint8).reshape(8, -1).T.copy().view("<i8").ravel()
+    size = header["sample_bytes"]
+    sample = Sample.from_bytes(planes[:size]) if size else None
+    numbers = np.frombuffer(planes[size:], np.uint8).reshape(8, -1).T.copy().view("<i8").ravel()
     ledgers = {}
     for (name, width), rows in zip(LEDGER_WIDTHS.items(), header["rows"], strict=True):
         steps, counts, numbers = np.split(numbers, [rows, rows * (width + 1)])
         ledgers[name] = Ledger(np.cumsum(steps), counts.reshape(width, rows).T.copy())
     names = {Axis[axis]: tuple(names) for axis, names in header["names"].items()}
     crowded, fences = tuple(header["crowded_fields"]), tuple(header["fences"])
-    return Summary(header["now_ms"], names, crowded, fences=fences, **ledgers)
+    return Summary(header["now_ms"], names, crowded, fences=fences, sample=sample, **ledgers)

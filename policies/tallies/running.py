@@ -1,13 +1,14 @@
 """Tallies that are cheap to add to."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
 from policies.settings import Span
 from policies.tallies.packing import pack, unpack
 from policies.tallies.rows import TALLY_SCHEMA, add_rows
+from policies.tallies.sample import Sample
 from policies.tallies.summary import ArmTotals, Summary
 
 # Summing has a fixed cost, so rows wait until they are read or there are enough of them.
@@ -22,6 +23,7 @@ class _Waiting:
     now_ms: int
     arms: Collection[str]
     apart: Collection[Span]
+    sampled: bool
 
 
 class Tallies:
@@ -36,14 +38,20 @@ class Tallies:
         self._state = state or Summary()
 
     def add(
-        self, rows: pa.Table, now_ms: int, arms: Collection[str] = (), apart: Collection[Span] = ()
+        self,
+        rows: pa.Table,
+        now_ms: int,
+        arms: Collection[str] = (),
+        apart: Collection[Span] = (),
+        sampled: bool = False,
     ) -> "Tallies":
         """These tallies plus `rows`, coarsened for event time `now_ms`.
 
         `arms` are the applied arms, which no flood of unknown ones may push out. The spans
         `apart` are merged no further with the times around them, so they can be excluded.
+        `sampled` starts a sample of the rows, which is kept up from then on.
         """
-        added = Tallies(_Waiting(self, rows, now_ms, arms, apart))
+        added = Tallies(_Waiting(self, rows, now_ms, arms, apart, sampled))
         _, waiting = added._unwind()
         size = sum(len(batch.rows) for batch in waiting)
         if size >= _MAX_WAITING_ROWS or len(waiting) >= _MAX_WAITING_TABLES:
@@ -56,7 +64,13 @@ class Tallies:
         if waiting:
             rows = pa.concat_tables(batch.rows.select(TALLY_SCHEMA.names) for batch in waiting)
             now_ms = max(batch.now_ms for batch in waiting)
-            summary = summary.fenced(waiting[0].apart)
+            summary, sample = summary.fenced(waiting[0].apart), summary.sample
+            if sample is None and waiting[0].sampled:
+                # Whole cohorts only, or their late outcomes would come with no impressions.
+                sample = Sample.starting(summary.now_ms + 1 if len(summary.cohorts.keys) else 0)
+            if sample is not None:
+                rows = rows.combine_chunks()
+                summary = replace(summary, sample=sample.add(rows) if len(rows) else sample)
             self._state = summary = add_rows(summary, rows, now_ms, waiting[0].arms)
         return summary
 

@@ -9,6 +9,7 @@ from policies.arrays import Ints
 from policies.settings import MINUTE_MS, Span
 from policies.tallies.grids import bucket_of, cohort_starts, period_starts
 from policies.tallies.ledger import Axis, Ledger
+from policies.tallies.sample import Sample
 
 SLICES = ("", "explore", "policy", "control", "fallback")
 OTHERS = ""
@@ -62,6 +63,7 @@ class Summary:
     costs: Ledger = field(default=Ledger.empty(LEDGER_WIDTHS["costs"]))
     fences: tuple[int, ...] = ()
     """Times across which no buckets merge."""
+    sample: Sample | None = None
 
     @property
     def period_starts(self) -> Ints:

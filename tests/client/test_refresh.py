@@ -38,7 +38,7 @@ def test_a_file_is_followed_through_changes_and_deletions(path):
     ("text", "problem"),
     [
         (lines(BLUE)[:-9], "not JSON"),
-        (lines(BLUE | {"format": 2}), "upgrade"),
+        (lines(BLUE | {"format": 3}), "upgrade"),
         (lines(BLUE | {"version": 1}), "older"),
         ("", "empty"),
         (None, "No such file"),
@@ -55,7 +55,7 @@ def test_the_last_good_policy_outlasts_a_bad_file(path, text, problem):
 
 
 def test_one_bad_document_holds_back_no_other(path):
-    path.write_text(lines(RED | {"format": 2}, AUTUMN))
+    path.write_text(lines(RED | {"format": 3}, AUTUMN))
     with Client.from_file(path) as client:
         assert (served(client), served(client, "autumn")) == ("nothing", "gold")
         assert client.health("autumn").problem is None

@@ -23,7 +23,7 @@ def refused():
     for _ in range(65):
         deep = {"field": "f", "values": {}, "children": [deep], "default": 0}
     changes = {
-        "a newer format": {"format": 2},
+        "a newer format": {"format": 3},
         "a version that is text": {"version": "1"},
         "explore as a fraction": {"explore": 0.05},
         "explore over 1": {"explore": 1_000_001},

@@ -61,7 +61,9 @@ class Learned:
         self.campaign = parse_campaign("spring", spec)
         if now is None:
             now = max((it[4] for it in rows), default=T0) - T0 + 10 * 86_400_000
-        self.tallies = Tallies().add(table(rows), 0, self.campaign.arm_names)
+        self.tallies = Tallies().add(
+            table(rows), 0, self.campaign.arm_names, sampled=self.campaign.sampled
+        )
         progress = progress or Progress(T0 + now, T0 + now, T0 + now)
         self.fit = fit(self.campaign, self.tallies, progress, prior_tallies)
         self.document = policy_document(self.campaign, self.fit, 1)

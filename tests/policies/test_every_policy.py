@@ -6,7 +6,8 @@ from scipy.stats import chisquare
 
 from engine.campaigns import parse_campaign
 from engine.learning import needs_refit, policy_document
-from policies.catalog import policy_names
+from policies.catalog import policy_class, policy_names
+from policies.features.policy import FeaturePolicy
 from policies.settings import DAY_MS, HOUR_MS
 from tests.learning.traffic import Learned, clicked, orders, row
 
@@ -42,12 +43,25 @@ def test_is_a_function_of_the_data(policy):
 
 
 @each(EVERY)
-def test_survives_its_record_and_needs_no_refit(policy):
+def test_survives_its_record_and_needs_a_refit_only_for_a_model_of_its_own(policy):
     learned = Learned({"arms": ARMS}, graded())
     changed = parse_campaign("spring", {"arms": ARMS, "policy": policy})
     assert parse_campaign("spring", changed.spec) == changed
-    assert not needs_refit(learned.campaign, changed)
-    assert policy_document(changed, learned.fit, 1) == Learned(changed.spec, graded()).document
+    own_model = issubclass(policy_class(policy["name"]), FeaturePolicy)
+    assert needs_refit(learned.campaign, changed) == own_model
+    if not own_model:
+        assert policy_document(changed, learned.fit, 1) == Learned(changed.spec, graded()).document
+
+
+@each(LEARNING)
+def test_pausing_needs_no_refit(policy):
+    learned = Learned({"arms": ARMS, "policy": policy}, graded())
+    spec = learned.campaign.spec
+    spec["arms"]["c"]["paused"] = True
+    paused = parse_campaign("spring", spec)
+    assert not needs_refit(learned.campaign, paused)
+    learned.client.update(policy_document(paused, learned.fit, 2))
+    assert learned.shares()["a"] > 0.85 and "c" not in learned.shares()
 
 
 @each(EVERY)

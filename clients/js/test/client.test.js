@@ -37,7 +37,7 @@ test("the last good policy outlasts outages and bad documents", async (t) => {
   for (const [change, problem] of [
     [{ status: 503 }, /503/],
     [{ status: 200, policies: [serving("blue", 1)] }, /older/],
-    [{ policies: [{ ...serving("blue", 3), format: 2 }] }, /format/],
+    [{ policies: [{ ...serving("blue", 3), format: 3 }] }, /format/],
     [{ policies: ["{"] }, /not JSON/],
   ]) {
     Object.assign(state, change);

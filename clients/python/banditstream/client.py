@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterable, Mapping
-from typing import Self
+from typing import Any, Self
 
 from banditstream import batch
 from banditstream.errors import BadDocument, NoChoice
@@ -13,7 +13,7 @@ from banditstream.sources.file import FileSource
 from banditstream.sources.http import HttpSource
 from banditstream.sources.source import Source
 from banditstream.store import Store
-from banditstream.values import Context, Name, as_name, as_user
+from banditstream.values import Context, Name, as_name, as_user, with_seen
 
 FilePath = str | os.PathLike[str]
 
@@ -101,11 +101,13 @@ class Client:
         user: Name | None = None,
         ts: int | None = None,
         default: Name | None = None,
+        seen: Mapping[Any, int] | None = None,
     ) -> Choice:
         """Draws an arm. The same policy, id and candidates always give the same one.
 
         `ts` is the request's time in epoch milliseconds, by default now. With no policy or no
-        eligible arm this raises NoChoice, or serves `default` in the slice `fallback`.
+        eligible arm this raises NoChoice, or serves `default` in the slice `fallback`. `seen`
+        says how often this user has seen each arm.
         """
         if type(campaign) is not str:
             campaign = as_name(campaign, "campaign")
@@ -113,7 +115,7 @@ class Client:
             id = as_name(id, "id")
         if user is not None:
             user = as_user(user)
-        context = {**context} if context else {}  # the caller may reuse theirs
+        context = with_seen(context, seen)  # a copy, since the caller may reuse theirs
         try:
             policy = self._store.policy(campaign)
             lottery = policy.lottery(
@@ -126,7 +128,10 @@ class Client:
             return Choice(arm, 1.0, "fallback", None, None, None, campaign, id, context, user, ts)
         arm, propensity, slice = lottery.draw(policy.ticket(id))
         version, group, arms = lottery.version, lottery.group, lottery.arms
-        return Choice(arm, propensity, slice, version, group, arms, campaign, id, context, user, ts)
+        parts = policy.parts.get(arm)
+        return Choice(
+            arm, propensity, slice, version, group, arms, campaign, id, context, user, ts, parts
+        )
 
     def probabilities(
         self,
@@ -138,6 +143,7 @@ class Client:
         user: Name | None = None,
         group: str | None = None,
         ts: int | None = None,
+        seen: Mapping[Any, int] | None = None,
     ) -> dict[str, float]:
         """Each eligible arm's propensity. Raises NoChoice where `choose` would.
 
@@ -148,7 +154,8 @@ class Client:
         unit = as_user(user) or (None if id is None else as_name(id, "id"))
         chosen_group = policy.group_of(unit) if group is None else policy.group_named(group)
         moment = now_ms() if ts is None else ts
-        return policy.lottery(chosen_group, context or {}, candidates, moment).probabilities()
+        context = with_seen(context, seen)
+        return policy.lottery(chosen_group, context, candidates, moment).probabilities()
 
     def rate(self, campaign: Name, arm: Name, context: Context | None = None) -> Rate:
         """The arm's expected goal per impression in this context. Raises NoChoice if unknown."""

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from banditstream.results import Rate
+from banditstream.scores import Scores
 from banditstream.values import Context, as_category, as_number
 
 TICKETS = 2**32
@@ -36,6 +37,9 @@ class Arm:
     min_share: int
     max_share: int
     rate: Rate | None
+    frequency_cap: int | None
+    seen_field: str
+    parts: Mapping[str, str] | None
 
     def obstacle(self, context: Context, ts: float) -> str | None:
         """Why this arm is not eligible for a request, or None if it is."""
@@ -47,6 +51,9 @@ class Arm:
             return "has not started"
         if ts >= self.ends_ms:
             return "has ended"
+        cap = self.frequency_cap
+        if cap is not None and (as_number(context.get(self.seen_field)) or 0) >= cap:
+            return "has reached its frequency cap"
         for condition in self.requires:
             if not condition.holds(context):
                 return f"requires another {condition.field}"
@@ -83,6 +90,7 @@ class Group:
     ticket_end: int
     explore: int
     tree: Leaf | Branch
+    scores: Scores | None
 
     def leaf(self, context: Context) -> Leaf:
         node = self.tree

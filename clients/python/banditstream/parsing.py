@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Mapping
 from itertools import pairwise
+from types import MappingProxyType
 from typing import Any, TypeVar
 
 from banditstream.errors import BadDocument
@@ -19,10 +20,16 @@ from banditstream.model import (
     Leaf,
 )
 from banditstream.results import Rate
+from banditstream.scores import Scores, Term, packed
+from banditstream.values import SEEN_PREFIX
 
-FORMAT = 1
+FORMAT = 2
 MAX_ARMS = 10_000
 MAX_DEPTH = 64
+MAX_DRAWS = 64
+MAX_TERMS = 64
+MAX_SCORE = 2**20
+MAX_SUMS = 2**16
 
 RawDocument = Mapping[str, Any] | str | bytes
 T = TypeVar("T")
@@ -43,8 +50,10 @@ def decode(raw: object) -> dict[str, Any]:
 def parse(raw: object) -> Document:
     fields = decode(raw)
     written_format = _integer(fields.get("format"), "format")
-    if written_format != FORMAT:
-        raise BadDocument(f"format is {written_format}; this client reads {FORMAT}: upgrade it")
+    if not 1 <= written_format <= FORMAT:
+        raise BadDocument(
+            f"format is {written_format}; this client reads 1 to {FORMAT}: upgrade it"
+        )
     arms = [_arm(_typed(arm, dict, "an arm")) for arm in _typed(fields.get("arms"), list, "arms")]
     if not 0 < len({arm.name for arm in arms}) == len(arms) <= MAX_ARMS:
         raise BadDocument(f"arms must be 1 to {MAX_ARMS:,} arms with distinct names")
@@ -53,7 +62,7 @@ def parse(raw: object) -> Document:
         version=_integer(fields.get("version"), "version"),
         paused=_typed(fields.get("paused", False), bool, "paused"),
         arms=arms,
-        groups=_groups(fields, len(arms)),
+        groups=_groups(fields, arms),
         group_salt=_text(fields.get("group_salt", ""), "group_salt"),
     )
 
@@ -85,8 +94,10 @@ def _integer(value: object, place: str, most: int = 2**53) -> int:
 
 
 def _integers(values: object, place: str, most: int) -> list[int]:
-    entry = f"an entry of {place}"
-    return [_integer(value, entry, most) for value in _typed(values, list, place)]
+    listed = _typed(values, list, place)
+    if set(map(type, listed)) == {int} and min(listed) >= 0 and max(listed) <= most:
+        return listed.copy()
+    return [_integer(value, f"an entry of {place}", most) for value in listed]
 
 
 def _number(value: object, place: str) -> float:
@@ -101,8 +112,15 @@ def _bound(fields: dict[str, Any], key: str, absent: float) -> float:
 
 def _arm(fields: dict[str, Any]) -> Arm:
     requires = _typed(fields.get("requires", {}), dict, "requires")
+    name = _text(fields.get("name"), "an arm's name")
+    capped = "frequency_cap" in fields
+    written = _typed(fields.get("parts", {}), dict, "parts")
+    parts = {part: _text(option, "a part") for part, option in written.items()}
     return Arm(
-        name=_text(fields.get("name"), "an arm's name"),
+        name=name,
+        frequency_cap=_integer(fields["frequency_cap"], "frequency_cap") if capped else None,
+        seen_field=SEEN_PREFIX + name,
+        parts=MappingProxyType(parts) if parts else None,
         paused=_typed(fields.get("paused", False), bool, "an arm's paused"),
         starts_ms=_bound(fields, "starts", -math.inf),
         ends_ms=_bound(fields, "ends", math.inf),
@@ -133,11 +151,12 @@ def _rate(fields: dict[str, Any]) -> Rate:
     )
 
 
-def _groups(document: dict[str, Any], arm_count: int) -> list[Group]:
+def _groups(document: dict[str, Any], arms: list[Arm]) -> list[Group]:
     def group(name: str | None, shares: int, fields: dict[str, Any]) -> Group:
         explore = _integer(fields.get("explore", document.get("explore", 0)), "explore", MILLION)
-        tree = _node(fields.get("tree"), Inheritance({}, (), [None] * arm_count), depth=0)
-        return Group(name, TICKETS * shares // MILLION, explore, tree)
+        tree = _node(fields.get("tree"), Inheritance({}, (), [None] * len(arms)), depth=0)
+        scores = _scores(fields["tree"]["scores"], arms) if "scores" in fields["tree"] else None
+        return Group(name, TICKETS * shares // MILLION, explore, tree, scores)
 
     groups = []
     shares = 0
@@ -194,7 +213,49 @@ def _node(raw: object, above: Inheritance, depth: int) -> Leaf | Branch:
     if "edges" not in fields:
         values = _typed(fields.get("values"), dict, "values")
         return Branch(field, {key: child(i) for key, i in values.items()}, (), children, default)
-    edges = [_number(edge, "an edge") for edge in _typed(fields["edges"], list, "edges")]
-    if len(children) <= len(edges) or any(low >= high for low, high in pairwise(edges)):
-        raise _refuse("edges", edges, "rising numbers, fewer than the children")
-    return Branch(field, None, edges, children, default)
+    return Branch(field, None, _edges(fields, len(children)), children, default)
+
+
+def _edges(fields: dict[str, Any], bins: int) -> list[float]:
+    edges = [_number(edge, "an edge") for edge in _typed(fields.get("edges"), list, "edges")]
+    if bins <= len(edges) or any(low >= high for low, high in pairwise(edges)):
+        raise _refuse("edges", edges, "rising numbers, fewer than the children or rows")
+    return edges
+
+
+def _scores(raw: object, arms: list[Arm]) -> Scores:
+    fields = _typed(raw, dict, "scores")
+    scored = _integers(fields.get("arms"), "scores.arms", len(arms) - 1)
+    draws = _integer(fields.get("draws"), "scores.draws", MAX_DRAWS)
+    size = len(scored) * draws
+    if not 0 < size <= MAX_SUMS or any(low >= high for low, high in pairwise(scored)):
+        raise _refuse("scores.arms", scored, f"rising indexes, for 1 to {MAX_SUMS:,} sums")
+
+    def row(raw: object, longest: int = size) -> list[int]:
+        scores = _integers(raw, "a row of scores", MAX_SCORE)
+        if len(scores) not in (len(scored), longest):
+            raise _refuse("a row of scores", scores, "one for each scored arm, or arm and draw")
+        return scores * (longest // len(scores))
+
+    def term(fields: dict[str, Any]) -> Term:
+        field = _text(fields.get("field"), "a term's field")
+        rows = [packed(row(it)) for it in _typed(fields.get("rows"), list, "rows")]
+        place, last = f"a row index under {field}", len(rows) - 1
+        default = _integer(fields.get("default"), place, last)
+        if "edges" in fields:
+            return Term(field, None, _edges(fields, len(rows)), rows, default)
+        values = _typed(fields.get("values"), dict, "values").items()
+        return Term(
+            field, {key: _integer(at, place, last) for key, at in values}, (), rows, default
+        )
+
+    listed = _typed(fields.get("terms", []), list, "terms")
+    if len(listed) > MAX_TERMS:
+        raise BadDocument(f"scores have more than {MAX_TERMS} terms")
+    terms, base = [term(_typed(it, dict, "a term")) for it in listed], row(fields.get("base"))
+    if "wear" not in fields:
+        return Scores(scored, draws, packed(base), terms, (), (), ())
+    wear = _typed(fields["wear"], dict, "wear")
+    rows = [row(it, len(scored)) for it in _typed(wear.get("rows"), list, "wear.rows")]
+    seen_fields = [arms[arm].seen_field for arm in scored]
+    return Scores(scored, draws, packed(base), terms, _edges(wear, len(rows)), rows, seen_fields)

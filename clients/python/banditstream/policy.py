@@ -7,8 +7,9 @@ from dataclasses import replace
 from banditstream.errors import NoChoice
 from banditstream.hashing import salted_hash
 from banditstream.lottery import Lottery
-from banditstream.model import Document, Group, Leaf
+from banditstream.model import MILLION, Document, Group, Inheritance, Leaf
 from banditstream.results import Rate
+from banditstream.scores import Scores
 from banditstream.values import Context, Name, as_name
 
 # Each cache is emptied when it is full. That needs no lock, and nothing is kept up on a hit.
@@ -33,10 +34,15 @@ class Policy:
         self._conditional = [
             (1 << index, arm)
             for index, arm in enumerate(document.arms)
-            if arm.requires or arm.starts_ms > -math.inf or arm.ends_ms < math.inf
+            if arm.requires
+            or arm.starts_ms > -math.inf
+            or arm.ends_ms < math.inf
+            or arm.frequency_cap is not None
         ]
+        self._limited = any(arm.max_share < MILLION for arm in document.arms)
+        self.parts = {arm.name: arm.parts for arm in document.arms if arm.parts}
         self._capacity = min(MAX_CACHE_ENTRIES, MAX_CACHED_NAMES // len(document.arms))
-        self._lotteries: dict[tuple[Leaf, int], Lottery] = {}
+        self._lotteries: dict[tuple[object, ...], Lottery] = {}
         self._offers: dict[tuple[Name, ...], int] = {}
 
     def group_of(self, user_or_id: str | None) -> Group:
@@ -61,13 +67,35 @@ class Policy:
                 eligible ^= bit
         if not eligible:
             raise NoChoice(self._why_none(offered, context, ts))
+        if group.scores and (lottery := self._scored(group, group.scores, context, eligible)):
+            return lottery
         leaf = group.leaf(context)
-        lottery = self._lotteries.get((leaf, eligible))
-        if lottery is None:
-            if len(self._lotteries) >= self._capacity:
-                self._lotteries.clear()
-            lottery = Lottery(self.document, group, leaf, self._members(eligible))
-            self._lotteries[leaf, eligible] = lottery
+        return self._lotteries.get((leaf, eligible)) or self._keep(
+            (leaf, eligible), Lottery(self.document, group, leaf, self._members(eligible))
+        )
+
+    def _scored(
+        self, group: Group, scores: Scores, context: Context, eligible: int
+    ) -> Lottery | None:
+        """None if no eligible arm has scores."""
+        reading = scores.read(context)
+        if lottery := self._lotteries.get((scores, reading, eligible)):
+            return lottery
+        won, order = scores.contest(reading, eligible)
+        if not won:
+            return None
+        # Many contexts end alike, and the order matters only to an arm at its maximum.
+        key = (scores, frozenset(won.items()), tuple(order if self._limited else ()), eligible)
+        if not (lottery := self._lotteries.get(key)):
+            weights = [won.get(arm, 0) for arm in range(len(self._indexes))]
+            leaf = Leaf(weights, Inheritance({}, order, ()))
+            lottery = self._keep(key, Lottery(self.document, group, leaf, self._members(eligible)))
+        return self._keep((scores, reading, eligible), lottery)
+
+    def _keep(self, key: tuple[object, ...], lottery: Lottery) -> Lottery:
+        if len(self._lotteries) >= self._capacity:
+            self._lotteries.clear()
+        self._lotteries[key] = lottery
         return lottery
 
     def rate(self, arm: str, context: Context) -> Rate:

@@ -1,10 +1,11 @@
 """What a client returns."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from banditstream.values import Context, recordable
+from banditstream.values import Context, exposure, recordable
 
 
 def now_ms() -> int:
@@ -24,6 +25,7 @@ class Choice:
     context: Context
     user: str | None
     ts: int | None
+    parts: Mapping[str, str] | None = None  # of an arm that is a combination
 
     def impression(self, ts: int | None = None) -> dict[str, Any]:
         """The event to send when the ad is shown. Its time is `ts`, `choose`'s, or else now."""
@@ -34,7 +36,7 @@ class Choice:
             "ts": int(ts),
             "campaign": self.campaign,
             "arm": self.arm,
-            "context": recordable(self.context),
+            "context": recordable(self.context) | exposure(self.context, self.arm),
             "propensity": self.propensity,
             "slice": self.slice,
             "version": self.version,

@@ -8,6 +8,10 @@ from typing import Any, SupportsIndex
 Name = str | SupportsIndex | float
 Context = Mapping[str, Any]
 
+SEEN = "$seen"
+SEEN_ANY = "$seen_any"
+SEEN_PREFIX = "$seen:"
+
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 
 
@@ -55,6 +59,28 @@ def as_name(value: object, role: str) -> str:
 def as_user(value: object) -> str | None:
     # A dataframe's missing value is NaN, which differs from itself.
     return None if value is None or value == "" or value != value else as_name(value, "user")
+
+
+def with_seen(context: Context | None, seen: Mapping[Any, Any] | None) -> dict[str, Any]:
+    """A copy of the context, with a field for each arm's exposure."""
+    merged = {**context} if context else {}
+    for arm, count in seen.items() if seen else ():
+        number = count if type(count) is int else as_number(count)
+        if number is None or number < 0:
+            raise ValueError(f"seen[{arm!r}] is {count!r}; use a count, from 0 up")
+        merged[SEEN_PREFIX + as_name(arm, "an arm in seen")] = number
+    return merged
+
+
+def exposure(context: Context, arm: str) -> dict[str, float]:
+    """What the engine learns wear from: the user's exposure to this arm, and to all of them."""
+    counts = {
+        field: as_number(value) or 0
+        for field, value in context.items()
+        if isinstance(field, str) and field.startswith(SEEN_PREFIX)
+    }
+    own = counts.get(SEEN_PREFIX + arm, 0)
+    return {SEEN: own, SEEN_ANY: sum(counts.values())} if counts else {}
 
 
 def recordable(context: Context) -> dict[str, Any]:
