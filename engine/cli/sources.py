@@ -33,8 +33,8 @@ def source_flags(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def with_sources(backend: Backend, registry: str | None, **options: Any) -> None:
         access = [options.pop(f"registry_{name}") for name in ("username", "password", "ca_file")]
-        written = click.get_current_context().meta.get(SOURCES)
-        sources = _feeds(*written, backend, registry, access) if written else []
+        path, written = click.get_current_context().meta.get(SOURCES, (None, None))
+        sources = _feeds(path, written, backend, registry, access) if path else []
         command(backend=backend, sources=sources, **options)
 
     for add_flag in reversed(_FLAGS):

@@ -34,7 +34,9 @@ class Admission:
         retracted = columns["retracted"].to_numpy(zero_copy_only=False)
         valued = (columns["value"].to_numpy() != 0) & ~retracted
         priced = _among(columns["currency"], self._currencies)
-        for row in np.flatnonzero(valued & ~priced & ~_among(columns["type"], self._fixed)):
+        for row in np.flatnonzero(
+            valued & ~priced & ~_among(columns["type"], self._fixed)
+        ).tolist():
             yield Reject(positions[row], no_rate(columns["currency"][row].as_py(), "any campaign"))
         if len(self.advertisers) == 1:
             return
@@ -44,7 +46,7 @@ class Admission:
             reason = "`id` and `advertiser` are both missing, and there are several advertisers"
         else:
             reason = "`id` is missing; to attribute by user, give campaigns an `advertiser`"
-        yield from (Reject(positions[row], reason) for row in np.flatnonzero(homeless))
+        yield from (Reject(positions[row], reason) for row in np.flatnonzero(homeless).tolist())
 
 
 def no_rate(currency: str, whose: str) -> str:

@@ -40,8 +40,8 @@ class ByUser:
         for mark in received:
             marks.note(mark)
         if self._accepted.admission.advertisers:
-            mark = marks.next("attribute", self._seat.partition, clock_ts)
-            blocks.spread(out, self._touches, "id", None, mark)
+            ours = marks.next("attribute", self._seat.partition, clock_ts)
+            blocks.spread(out, self._touches, "id", None, ours)
             clock_ts = min(clock_ts, marks.reached("orders", self._seat.partitions[self._touches]))
         self._marks.save()
         return clock_ts

@@ -4,6 +4,7 @@ import base64
 import threading
 import time
 from datetime import UTC, datetime
+from functools import cache
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.error import HTTPError
 from urllib.request import urlopen
@@ -67,10 +68,15 @@ def served(url, subject, version):
     return value
 
 
-def ordered(url, subject, **fields):
+@cache
+def order_type():
     pool = descriptor_pool.Default()
     pool.Add(text_format.Parse(ORDER, descriptor_pb2.FileDescriptorProto()))
-    order = message_factory.GetMessageClass(pool.FindMessageTypeByName("shop.Order"))
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName("shop.Order"))
+
+
+def ordered(url, subject, **fields):
+    order = order_type()
     write = ProtobufSerializer(order, SchemaRegistryClient({"url": url}))
     message = order(placed_at=Timestamp(seconds=NOW + 5), **fields)
     return write(message, SerializationContext(subject, "value"))

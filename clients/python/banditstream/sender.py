@@ -59,17 +59,27 @@ class EventSender(Background):
 
     def conversion(
         self,
-        id: Name,
+        id: Name | None = None,
         *,
         value: float | None = None,
         conversion_id: Name | None = None,
         ts: int | None = None,
+        type: Name | None = None,
+        currency: str | None = None,
+        revision: int = 0,
+        retracted: bool = False,
+        user: Name | None = None,
+        advertiser: Name | None = None,
     ) -> bool:
-        event = _outcome(id, ts)
+        """With no `id`, it is attributed by `user`."""
+        names = {"id": id, "conversion_id": conversion_id, "type": type, "currency": currency}
+        names |= {"user": user, "advertiser": advertiser}
+        event: dict[str, Any] = {k: as_name(it, k) for k, it in names.items() if it is not None}
+        event["ts"] = now_ms() if ts is None else int(ts)
         if value is not None:
             event["value"] = float(value)
-        if conversion_id is not None:
-            event["conversion_id"] = as_name(conversion_id, "conversion_id")
+        if revision or retracted:
+            event |= {"revision": int(revision), "retracted": bool(retracted)}
         return self._enqueue("conversions", event)
 
     def flush(self, timeout: float = 10.0) -> bool:
