@@ -49,6 +49,11 @@ def submit(backend: Backend, campaign: str, edit: "Edit", note: Note) -> None:
     from engine.operations.differences import describe
 
     with backend.open() as log:
-        outcome = Desk(backend, log, *note).submit({campaign: edit})[campaign]
-    lines = describe(outcome.before, outcome.after, None)
-    click.echo(f"{campaign}: {'; '.join(lines) or 'unchanged'}")
+        desk = Desk(backend, log, *note)
+        outcome = desk.submit({campaign: edit})[campaign]
+        lines = describe(outcome.before, outcome.after, None)
+        click.echo(f"{campaign}: {'; '.join(lines) or 'unchanged'}")
+        if not desk.taken_promptly():
+            click.echo(
+                "Stored, but not in effect until a worker takes it. Is one running?", err=True
+            )

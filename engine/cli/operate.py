@@ -1,6 +1,7 @@
 """The short commands that each make one change to a campaign."""
 
 import os
+import sys
 import time
 from typing import TYPE_CHECKING, Any
 
@@ -61,7 +62,7 @@ def set_policy(name: str, parameters: tuple[str, ...]) -> "Edit":
     """Change the policy, keeping all that was learned.
 
     \b
-    banditstream set-policy spring epsilon_greedy epsilon=0.1
+    banditstream set-policy spring epsilon-greedy epsilon=0.1
     banditstream set-policy spring fixed weights.red=3 weights.blue=1
     """
     from engine.operations import edits
@@ -125,10 +126,13 @@ def unfreeze() -> "Edit":
 
 
 @change_command
-def reset() -> "Edit":
+@click.option("--yes", is_flag=True, help="Do not ask first, as it does on a terminal.")
+def reset(yes: bool) -> "Edit":
     """Learn afresh from here on. Lifetime counts are kept. This cannot be undone."""
     from engine.operations import edits
 
+    if not yes and sys.stdin.isatty():
+        click.confirm("Forget what the campaign has learned? This cannot be undone.", abort=True)
     return edits.reset(time.time_ns() // 1_000_000)
 
 

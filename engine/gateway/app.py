@@ -12,6 +12,7 @@ from aiohttp.typedefs import Handler, Middleware
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from engine.backend import Backend
+from engine.errors import InputError
 from engine.gateway import metrics
 from engine.gateway.access import Access, Right
 from engine.gateway.bodies import Bodies
@@ -67,7 +68,10 @@ async def serving(backend: Backend, access: Access, host: str, port: int) -> Asy
     )
     await runner.setup()
     try:
-        await web.TCPSite(runner, host, port, backlog=1024).start()
+        try:
+            await web.TCPSite(runner, host, port, backlog=1024).start()
+        except OSError as error:
+            raise InputError(f"{error.strerror}; use another --port or --host") from None
         yield f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}"
     finally:
         await runner.cleanup()

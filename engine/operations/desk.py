@@ -21,6 +21,8 @@ from streams.log import Log, latest
 
 MAX_ATTEMPTS = 10
 TURN_SECONDS = 60
+KAFKA_PATIENCE_SECONDS = 2.0
+EMBEDDED_PATIENCE_SECONDS = 0.3  # short, since there it is usual to have no worker running
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,17 @@ class Desk:
                 if not edits:
                     return done
         raise StreamError(f"others keep changing {', '.join(edits)}; try again in a moment")
+
+    def taken_promptly(self) -> bool:
+        """Whether a worker takes every record within the time that a live one needs."""
+        topic = self._backend.topics.campaigns
+        patience = KAFKA_PATIENCE_SECONDS if self._backend.kafka else EMBEDDED_PATIENCE_SECONDS
+        deadline = time.monotonic() + patience
+        while self._log.lag([topic])[topic.name]:
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.05)
+        return True
 
     def _write(self, outcomes: dict[str, Outcome], standing: dict[str, Answer]) -> dict[str, str]:
         """Returns the id of each record that could be refused, which a tombstone cannot."""

@@ -15,7 +15,7 @@ MAX_LINE_CHARACTERS = 200
 def describe(old: Desired, new: Desired, limit: int | None = MAX_LINES) -> list[str]:
     if new.spec is None:
         return ["deleted"] if old.spec else []
-    lines = list(_of_specs(old.spec, new.spec)) if old.spec else ["created"]
+    lines = list(_of_specs(old.spec, new.spec)) if old.spec else ["created", *_pauses(new.spec)]
     lines += _of_controls(old.controls, new.controls)
     if limit is None:
         return lines
@@ -54,6 +54,11 @@ def _of_specs(old: Spec, new: Spec) -> Iterator[str]:
             yield f"{_verb(after)} the arm {name!r}"
         yield from _of_values(["arms", name], before, after, "paused")
     yield from _of_values([], old, new, "arms", "paused")
+
+
+def _pauses(spec: Spec) -> list[str]:
+    arms = [f"the arm {name!r}" for name, arm in spec["arms"].items() if arm.get("paused")]
+    return [f"paused {it}" for it in ["the campaign"] * spec["paused"] + arms]
 
 
 def _verb(entry: Spec) -> str:

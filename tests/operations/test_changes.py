@@ -148,3 +148,10 @@ def test_changes_that_race_with_no_worker_alive_all_take_effect(engine):
     with engine.backend.open() as log:
         entries = [orjson.loads(raw) for raw in latest(log, engine.topics.history).values()]
     assert any(not entry["accepted"] for entry in entries) == bool(engine.backend.kafka)
+
+
+def test_a_pause_that_no_worker_has_taken_says_so_and_reaches_the_history(site):
+    assert "not in effect" in site.attempt("pause", "spring", "red").stderr
+    site.work()
+    assert not site.attempt("pause", "spring", "red").stderr
+    assert "paused the arm 'red'" in site.call("history")
