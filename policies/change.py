@@ -1,30 +1,27 @@
-"""Finds how likely it is that the arms' rates last changed at the start of each period.
+"""Finds whether the arms' rates have changed, and if so when and how.
 
-A switching Kalman filter follows the arms' log rates. Between periods nothing may happen, or all
-arms may move together, or each may jump by itself. Only the last is a change; how often either
-happens is learned. When the leading arm falls and the others have too little traffic to show
+Between periods nothing may happen, or all arms may move together, which is no change; or each may
+jump, or drift, by itself. When the leading arm falls and the others have too little traffic to show
 whether they fell with it, both stories stay alive, and the doubt buys the traffic that settles it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numba import njit
 
-from policies.arrays import Floats, Ints, sum_rows_by
+from policies.arrays import Floats, Ints, normalised, sum_rows_by
+from policies.filters import SHARED_VARIANCES, follow_drift, follow_jumps
 
 _MAX_ARMS = 10
 """The busiest arms are followed one by one, and the rest as one."""
 _MAX_STEPS = 32
 _MIN_STEP_OUTCOMES = 10.0
-_STORIES = 6
-_JUMP_VARIANCE = 0.35**2
-_PRIOR_CHANGES = 0.25
-"""Changes expected in a history as long as this one, before it is seen."""
 _WOBBLE_VARIANCE = 0.02**2
 """Real rates are never quite still, and with billions of impressions that would show."""
-_SHARED_VARIANCES = np.array([0.0, 0.1, 0.3, 0.8]) ** 2
-_SHARED_PRIOR = np.array([3.0, 0.15, 0.15, 0.1])
+_DRIFTS = np.array([0.15, 0.4]) ** 2
+"""The variance of an arm's random walk, over a history as long as this one."""
+_LOG_PRIOR = np.log([0.8, 0.1, 0.1])
+"""Of jumps or no change at all, and of each drift."""
 _NEARBY_STEPS = 10
 _MIN_CHANCE = 0.04
 
@@ -35,6 +32,10 @@ class Memory:
 
     chance: float
     weights: Floats
+    drift: Floats | float = 0.0
+    """For each arm, how far its log rate now lies from its average over those periods."""
+    drift_error: Floats | float = 0.0
+    """Arms × arms: the covariance of that."""
 
 
 def memories(seen: Floats, due: Floats, period_logs: Floats) -> list[Memory]:
@@ -56,9 +57,38 @@ def memories(seen: Floats, due: Floats, period_logs: Floats) -> list[Memory]:
     level = np.log(due.sum(1) / flat.sum(1))[:, None]
     logs = np.ascontiguousarray(np.log(excess) * (due + soft) / due + level)
     noise = np.ascontiguousarray(1 / (due * np.sqrt(excess)) + _WOBBLE_VARIANCE)
-    variances = _SHARED_VARIANCES + _routine_moves(seen.sum(1), flat.sum(1))[:, None] ** 2
-    chances = _last_change(logs, noise, variances, due.sum(1) / due.sum())
-    return [Memory(it.chance, it.weights[step_of]) for it in _two_stories(chances, due.sum(1))]
+    variances = SHARED_VARIANCES + _routine_moves(seen.sum(1), flat.sum(1))[:, None] ** 2
+    history = (logs, noise, variances, due.sum(1) / due.sum())
+    evidence, chances = follow_jumps(*history)
+    walks = [follow_drift(*history, variance) for variance in (0.0, *_DRIFTS)]
+    odds = normalised(np.array([evidence, *(it[0] for it in walks[1:])]) + _LOG_PRIOR)
+    # A drift is told as part of the story in which nothing jumped.
+    chances *= odds[0]
+    chances[0] += odds[1:].sum()
+    stories = []
+    for story in _two_stories(chances, due.sum(1)):
+        if story.weights[0] > 0:
+            walked = odds[1:] * story.weights[0] / chances[0]
+            drift, error = _drift(walks, walked, due.sum(0) / due.sum())
+            error = error[np.ix_(column, column)]
+            story = replace(story, drift=drift[column], drift_error=error)
+        stories.append(replace(story, weights=story.weights[step_of]))
+    return stories
+
+
+def _drift(
+    walks: list[tuple[float, Floats, Floats]], chances: Floats, traffic: Floats
+) -> tuple[Floats, Floats]:
+    """The mean and covariance of what the other walks add to the first, which stands still."""
+    means, covariances = (
+        np.stack([it[part] - walks[0][part] for it in walks[1:]]) for part in (1, 2)
+    )
+    mean = chances @ means
+    covariance = np.tensordot(chances, covariances, 1) + (chances * means.T) @ means
+    # What all arms share is left to the period effects.
+    apart = np.eye(len(traffic)) - traffic
+    sizes, directions = np.linalg.eigh(apart @ (covariance - np.outer(mean, mean)) @ apart.T)
+    return apart @ mean, (directions * np.maximum(sizes, 0)) @ directions.T
 
 
 def _steps(due: Floats, least: float) -> Ints:
@@ -101,149 +131,3 @@ def _two_stories(chances: Floats, due: Floats) -> list[Memory]:
     parts = [part for part in parts if part.sum() >= _MIN_CHANCE]
     total = sum(part.sum() for part in parts)
     return [Memory(float(part.sum() / total), np.cumsum(part) / part.sum()) for part in parts]
-
-
-@njit(cache=True, nogil=True)
-def _last_change(logs: Floats, noise: Floats, variances: Floats, lengths: Floats) -> Floats:
-    """One filter for each step at which the last change may have come; the likeliest are kept."""
-    steps, arms = logs.shape
-    chances, changes = np.zeros(steps), np.zeros(steps)
-    means, covariances = np.zeros((steps, arms)), np.zeros((steps, arms, arms))
-    shared = np.zeros((steps, len(_SHARED_PRIOR)))
-    chances[0] = 1.0
-    covariances[0] = 1.0
-    shared[0] = _SHARED_PRIOR
-    for arm in range(arms):
-        covariances[0, arm, arm] += _JUMP_VARIANCE
-    fits, elapsed = np.zeros(steps), 0.0
-    for step in range(steps):
-        if step:
-            elapsed += lengths[step - 1]
-            _branch(
-                step,
-                lengths[step - 1] / (1 + elapsed),
-                chances,
-                changes,
-                means,
-                covariances,
-                shared,
-            )
-        best = -np.inf
-        for story in range(step + 1):
-            if chances[story] > 0:
-                fit = _observe(
-                    logs[step],
-                    noise[step],
-                    variances[step],
-                    means[story],
-                    covariances[story],
-                    shared[story],
-                )
-                fits[story] = np.log(chances[story]) + fit
-                best = max(best, fits[story])
-        alive = 0
-        for story in range(step + 1):
-            if chances[story] > 0:
-                chances[story] = np.exp(fits[story] - best)
-                alive += chances[story] > 0
-        if alive > _STORIES:
-            weakest = -1
-            for story in range(1, step):
-                if chances[story] > 0 and (weakest < 0 or chances[story] < chances[weakest]):
-                    weakest = story
-            # Its chance passes to the next story, which tells much the same tale.
-            heir = weakest + 1
-            while heir < step and chances[heir] == 0:
-                heir += 1
-            chances[heir] += chances[weakest]
-            chances[weakest] = 0.0
-        chances /= chances.sum()
-    return chances
-
-
-@njit(cache=True, nogil=True)
-def _branch(
-    step: int,
-    exposure: float,
-    chances: Floats,
-    changes: Floats,
-    means: Floats,
-    covariances: Floats,
-    shared: Floats,
-) -> None:
-    """Starts the story of a change at `step`, from the moments of all the others."""
-    arms = means.shape[1]
-    for story in range(step):
-        if chances[story] == 0:
-            continue
-        moved = (
-            chances[story] * (1 - np.exp(-(_PRIOR_CHANGES + changes[story]) * exposure)) + 1e-300
-        )
-        chances[story] = max(chances[story] - moved, 0.0)
-        chances[step] += moved
-        changes[step] += moved * (changes[story] + 1)
-        for kind in range(shared.shape[1]):
-            shared[step, kind] += moved * shared[story, kind]
-        for a in range(arms):
-            means[step, a] += moved * means[story, a]
-            for b in range(arms):
-                second = covariances[story, a, b] + means[story, a] * means[story, b]
-                covariances[step, a, b] += moved * second
-    changes[step] /= chances[step]
-    for kind in range(shared.shape[1]):
-        shared[step, kind] /= chances[step]
-    for a in range(arms):
-        means[step, a] /= chances[step]
-    for a in range(arms):
-        for b in range(arms):
-            second = covariances[step, a, b] / chances[step]
-            covariances[step, a, b] = second - means[step, a] * means[step, b]
-        covariances[step, a, a] += _JUMP_VARIANCE
-
-
-@njit(cache=True, nogil=True)
-def _observe(
-    logs: Floats, noise: Floats, variances: Floats, mean: Floats, covariance: Floats, shared: Floats
-) -> float:
-    """Updates one filter in place, and gives the log likelihood of the step.
-
-    The arms are taken in as if they had not moved together, while `response` follows how the
-    answer would differ for each unit that they had. That move is then integrated out.
-    """
-    arms = len(logs)
-    response, gain = np.ones(arms), np.empty(arms)
-    fit = score = information = 0.0
-    for arm in range(arms):
-        variance = covariance[arm, arm] + noise[arm]
-        surprise, slope = logs[arm] - mean[arm], response[arm]
-        fit -= (surprise**2 / variance + np.log(variance / noise[arm])) / 2
-        score += surprise * slope / variance
-        information += slope**2 / variance
-        for a in range(arms):
-            gain[a] = covariance[arm, a] / variance
-        for a in range(arms):
-            mean[a] += gain[a] * surprise
-            response[a] -= gain[a] * slope
-            for b in range(arms):
-                covariance[a, b] -= gain[a] * gain[b] * variance
-    kinds = len(shared)
-    spreads, odds = np.empty(kinds), np.empty(kinds)
-    for kind in range(kinds):
-        spreads[kind] = variances[kind] / (1 + information * variances[kind])
-    best = score**2 * spreads[-1] / 2
-    for kind in range(kinds):
-        occam = np.sqrt(1 + information * variances[kind])
-        odds[kind] = shared[kind] * np.exp(score**2 * spreads[kind] / 2 - best) / occam
-    total = odds.sum()
-    fit += best + np.log(total / shared.sum())
-    move = second = 0.0
-    for kind in range(kinds):
-        chance = odds[kind] / total
-        shared[kind] += chance
-        move += chance * score * spreads[kind]
-        second += chance * (spreads[kind] + (score * spreads[kind]) ** 2)
-    for a in range(arms):
-        mean[a] += response[a] * move
-        for b in range(arms):
-            covariance[a, b] += (second - move**2) * response[a] * response[b]
-    return fit

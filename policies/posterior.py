@@ -13,6 +13,9 @@ from policies.arrays import Floats, Ints
 from policies.layers import Layer, Variances
 from policies.pooling import Pooled, field_groupings
 
+_COMING_SHARE = 0.1
+"""The traffic that an arm can hope for in a context, as a share of all the context has had."""
+
 
 @dataclass(frozen=True)
 class Posterior:
@@ -78,7 +81,10 @@ class Posterior:
         def stage(layer: Layer, group: Ints | slice, more: Floats | float = 0.0) -> Floats:
             kept = layer.kept[group]
             shared = kept / np.sqrt(layer.precision[group])[:, None]
-            own = np.sqrt(kept * layer.variances.own + more)
+            doubt = kept * layer.variances.own
+            # Doubt is worth exploring only as far as the group's coming traffic can settle it.
+            settled = doubt * _COMING_SHARE * (layer.weights / layer.kept).sum(1)[group, None]
+            own = np.sqrt(doubt * settled / (1 + settled) + more)
             return np.stack([kept, layer.pull[group], shared, own])
 
         pooled, groupings = self.pooled, field_groupings(self.codes)

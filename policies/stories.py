@@ -1,6 +1,6 @@
 """Fits the arms, contexts and periods under one account of when the arms last changed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -58,7 +58,8 @@ class Fitter:
         codes, error = self.evidence.contexts.codes, self.delays.error
         rounds = 2 if memory.weights.min() > 0.5 and np.ptp(periods.logs) < 0.3 else 4
         pooled = pool(seen, trials, codes, first.prior, error, rounds, first)
-        posterior = Posterior.of(pooled, codes, error, periods.arm_error)
+        posterior = Posterior.of(pooled, codes, error, periods.arm_error + memory.drift_error)
+        posterior = replace(posterior, logs=posterior.logs + memory.drift)
         return Story(memory.chance, memory.weights, posterior)
 
     def _by_context(self, weights: Floats, levels: Floats) -> tuple[Floats, Floats]:
