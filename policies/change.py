@@ -11,6 +11,7 @@ import numpy as np
 
 from policies.arrays import Floats, Ints, normalised, sum_rows_by
 from policies.filters import SHARED_VARIANCES, follow_drift, follow_jumps
+from policies.settings import DAY_MS
 
 _MAX_ARMS = 10
 """The busiest arms are followed one by one, and the rest as one."""
@@ -20,8 +21,11 @@ _WOBBLE_VARIANCE = 0.02**2
 """Real rates are never quite still, and with billions of impressions that would show."""
 _DRIFTS = np.array([0.15, 0.4]) ** 2
 """The variance of an arm's random walk, over a history as long as this one."""
-_LOG_PRIOR = np.log([0.8, 0.1, 0.1])
-"""Of jumps or no change at all, and of each drift."""
+_PRIOR_DRIFT = 0.1
+_PRIOR_JUMPS = 0.25
+"""The odds of each drift, and the jumps expected, in a history as long as this one."""
+_FULL_HISTORY_MS = 7 * DAY_MS
+"""In a shorter history they are less, down to a tenth: few rates change within hours."""
 _NEARBY_STEPS = 10
 _MIN_CHANCE = 0.04
 
@@ -38,7 +42,9 @@ class Memory:
     """Arms × arms: the covariance of that."""
 
 
-def memories(seen: Floats, due: Floats, period_logs: Floats) -> list[Memory]:
+def memories(
+    seen: Floats, due: Floats, period_logs: Floats, history_ms: float = np.inf
+) -> list[Memory]:
     """One or two stories, the likelier first. `due` is what a fit with no change expects."""
     total = seen.sum()
     if total < 4 * _MIN_STEP_OUTCOMES:
@@ -59,9 +65,12 @@ def memories(seen: Floats, due: Floats, period_logs: Floats) -> list[Memory]:
     noise = np.ascontiguousarray(1 / (due * np.sqrt(excess)) + _WOBBLE_VARIANCE)
     variances = SHARED_VARIANCES + _routine_moves(seen.sum(1), flat.sum(1))[:, None] ** 2
     history = (logs, noise, variances, due.sum(1) / due.sum())
-    evidence, chances = follow_jumps(*history)
+    age = float(np.clip(history_ms / _FULL_HISTORY_MS, 0.1, 1))
+    evidence, chances = follow_jumps(*history, _PRIOR_JUMPS * age)
     walks = [follow_drift(*history, variance) for variance in (0.0, *_DRIFTS)]
-    odds = normalised(np.array([evidence, *(it[0] for it in walks[1:])]) + _LOG_PRIOR)
+    odds = normalised(
+        np.array([evidence, *(it[0] + np.log(_PRIOR_DRIFT * age) for it in walks[1:])])
+    )
     # A drift is told as part of the story in which nothing jumped.
     chances *= odds[0]
     chances[0] += odds[1:].sum()

@@ -13,8 +13,6 @@ SHARED_VARIANCES = np.array([0.0, 0.1, 0.3, 0.8]) ** 2
 _SHARED_PRIOR = np.array([3.0, 0.15, 0.15, 0.1])
 _STORIES = 6
 _JUMP_VARIANCE = 0.35**2
-_PRIOR_CHANGES = 0.25
-"""Changes expected in a history as long as this one, before it is seen."""
 
 
 @njit(cache=True, nogil=True)
@@ -45,17 +43,18 @@ def _first_covariance(arms: int) -> Floats:
 
 @njit(cache=True, nogil=True)
 def follow_jumps(
-    logs: Floats, noise: Floats, variances: Floats, lengths: Floats
+    logs: Floats, noise: Floats, variances: Floats, lengths: Floats, expected: float
 ) -> tuple[float, Floats]:
     """One filter for each step at which the last jump may have come; the likeliest are kept.
 
-    Gives the log likelihood, and the chance of each step. The first stands for no jump.
+    Starts from the jumps `expected` in the whole history. Gives the log likelihood, and the
+    chance of each step, of which the first stands for no jump.
     """
     steps, arms = logs.shape
     chances, changes = np.zeros(steps), np.zeros(steps)
     means, covariances = np.zeros((steps, arms)), np.zeros((steps, arms, arms))
     shared = np.zeros((steps, len(_SHARED_PRIOR)))
-    chances[0] = 1.0
+    chances[0], changes[0] = 1.0, expected
     covariances[0] = _first_covariance(arms)
     shared[0] = _SHARED_PRIOR
     fits, elapsed, evidence = np.zeros(steps), 0.0, 0.0
@@ -120,9 +119,7 @@ def _branch(
     for story in range(step):
         if chances[story] == 0:
             continue
-        moved = (
-            chances[story] * (1 - np.exp(-(_PRIOR_CHANGES + changes[story]) * exposure)) + 1e-300
-        )
+        moved = chances[story] * (1 - np.exp(-changes[story] * exposure)) + 1e-300
         chances[story] = max(chances[story] - moved, 0.0)
         chances[step] += moved
         changes[step] += moved * (changes[story] + 1)

@@ -86,7 +86,7 @@ def fit_model(tallies: Tallies, settings: ModelSettings, progress: Progress) -> 
         period_logs = fit_periods(seen, due).logs
         due = due * np.exp(period_logs)[:, None]
         due *= (seen.sum(0) + 1e-9) / (due.sum(0) + 1e-9)
-        accounts = memories(seen, due, period_logs)
+        accounts = memories(seen, due, period_logs, ages_ms[served.any(1)].max(initial=0))
     else:
         accounts = [Memory(1.0, fading)]
     recency = np.exp2(-ages_ms / _LEVEL_HALF_LIFE_MS)

@@ -13,7 +13,7 @@ from policies.arrays import Floats, Ints
 from policies.layers import Layer, Variances
 from policies.pooling import Pooled, field_groupings
 
-_COMING_SHARE = 0.1
+_COMING_SHARE = 0.15
 """The traffic that an arm can hope for in a context, as a share of all the context has had."""
 
 

@@ -12,7 +12,7 @@ _SCORE_BUDGET = 500_000
 
 @dataclass(frozen=True)
 class Thompson:
-    spread: float = parameter(0.6, 0.0, 10.0)
+    spread: float = parameter(0.55, 0.0, 10.0)
     """Scales the posterior's errors. At 1, an arm's share is its chance of being the best."""
 
     def allocate(self, beliefs: Beliefs, rng: np.random.Generator) -> Allocation:
