@@ -9,7 +9,7 @@ import orjson
 
 from banditstream import Client
 from benchmarks.wide.inputs import played, write_json
-from benchmarks.wide.timing import SCALES, Cost, duration, output_of, quickest, show
+from benchmarks.wide.timing import SCALES, Cost, duration, least_cpu, output_of, show
 from engine.learning import policy_document
 
 HERE = Path(__file__).resolve().parent
@@ -45,13 +45,13 @@ def in_python(policy: Path, requests_file: Path) -> dict[str, float]:
     def choose_among() -> float:
         # A new client, lest it remember these very offers from the last repeat.
         fresh, rows = Client.from_documents([raw]), zip(ids, contexts, offers, strict=True)
-        return quickest(lambda: [fresh.choose("bench", *row).arm for row in rows], 1)
+        return least_cpu(lambda: [fresh.choose("bench", *row).arm for row in rows], 1)
 
     return {
-        "choose": quickest(choose, 9) / REQUESTS,
+        "choose": least_cpu(choose, 9) / REQUESTS,
         "choose, with candidates": min(choose_among() for _ in range(3)) / REQUESTS,
-        "choose_many": quickest(lambda: client.choose_many("bench", ids, contexts), 9) / REQUESTS,
-        "load": quickest(lambda: Client.from_documents([raw]).choose("bench", "1")),
+        "choose_many": least_cpu(lambda: client.choose_many("bench", ids, contexts), 9) / REQUESTS,
+        "load": least_cpu(lambda: Client.from_documents([raw]).choose("bench", "1")),
     }
 
 

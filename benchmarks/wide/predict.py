@@ -19,10 +19,10 @@ def seconds_each(offers):
     ]
     times = []
     for _ in range(5):
-        start = time.perf_counter()
+        start = time.process_time()
         for example in examples:
             workspace.predict(example)
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
     return min(times) / len(examples)
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from benchmarks.regret.worlds import Trial, campaign_for
 from benchmarks.wide.inputs import played
-from benchmarks.wide.timing import SCALES, Cost, quickest, show
+from benchmarks.wide.timing import SCALES, Cost, least_cpu, show
 from engine.learning import campaign_status, fit, policy_document
 from policies.catalog import policy_names
 
@@ -18,7 +18,7 @@ def _cost(policy: str, scale: int) -> Cost:
         policy_document(campaign, fitted, 1)
         campaign_status(campaign.name, campaign, learner.tallies, fitted)
 
-    return Cost(f"10 arms × {200 * scale:,} contexts", quickest(refit, 3))
+    return Cost(f"10 arms × {200 * scale:,} contexts", least_cpu(refit, 3))
 
 
 def run(root: Path) -> None:

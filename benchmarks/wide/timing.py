@@ -4,6 +4,7 @@ import resource
 import subprocess
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import click
@@ -19,14 +20,19 @@ class Cost(NamedTuple):
     cpu_seconds: float | None = None
 
 
-def quickest(work: Callable[[], object], repeats: int = 5) -> float:
-    """The least wall time, which other load on the machine disturbs least."""
+def quickest(
+    work: Callable[[], object], repeats: int = 5, clock: Callable[[], float] = time.perf_counter
+) -> float:
+    """The least time, which other load on the machine disturbs least."""
     times = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         work()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times)
+
+
+least_cpu = partial(quickest, clock=time.process_time)
 
 
 def output_of(*words: object, **options: object) -> str:

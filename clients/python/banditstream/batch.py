@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import repeat
-from typing import Any, NamedTuple
+from typing import Any
 
 from banditstream.errors import NoChoice
 from banditstream.lottery import Lottery
@@ -11,14 +11,8 @@ from banditstream.results import Choices, ProbabilityTable, now_ms
 from banditstream.values import Context, Name, as_name, as_user
 
 Contexts = Collection[Context | None] | Mapping[str, Collection[Any]]
-
-
-class Request(NamedTuple):
-    id: str | None
-    context: Context
-    candidates: Iterable[Name] | None
-    user: str | None
-    ts: float
+# Id, context, candidates, user and time. A named tuple would add a fifth to the cost of a choice.
+Request = tuple[str | None, Context, Iterable[Name] | None, str | None, float]
 
 
 def requests(
@@ -42,14 +36,18 @@ def requests(
         raise ValueError(f"give columns of one length, with an entry for each request: {lengths}")
     count = max(lengths.values())
     moment: Any = now_ms() if ts is None else ts
-    return map(
-        Request,
-        repeat(None, count) if ids is None else (as_name(id, "id") for id in _listed(ids)),
+    return zip(
+        repeat(None, count) if ids is None else _ids(_listed(ids)),
         repeat({}) if isinstance(contexts, Mapping) and not contexts else each_context,
         _listed(candidates),
         repeat(None) if users is None else map(as_user, _listed(users)),
         repeat(moment) if times is None else _listed(times),
+        strict=False,
     )
+
+
+def _ids(ids: Iterable[Name]) -> list[str]:
+    return [id if type(id) is str and id else as_name(id, "id") for id in ids]
 
 
 def _listed(column: Any) -> Iterable[Any]:
@@ -67,7 +65,9 @@ def choose_each(policy: Policy | None, batch: Iterable[Request], default: str | 
         try:
             if policy is None:
                 raise NoChoice
-            lottery = policy.lottery(policy.group_of(user or id), context, candidates, ts)
+            lottery = policy.lottery(
+                policy.only_group or policy.group_of(user or id), context, candidates, ts
+            )
             arm, propensity, slice = lottery.draw(policy.ticket(id))
             group, eligible = lottery.group, lottery.arms
         except NoChoice as refusal:

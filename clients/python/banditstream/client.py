@@ -8,7 +8,7 @@ from banditstream import batch
 from banditstream.errors import BadDocument, NoChoice
 from banditstream.gateway import Gateway
 from banditstream.parsing import RawDocument
-from banditstream.results import Choice, Choices, Health, ProbabilityTable, Rate, now_ms
+from banditstream.results import Choice, Choices, Health, ProbabilityTable, Rate
 from banditstream.sources.file import FileSource
 from banditstream.sources.http import HttpSource
 from banditstream.sources.source import Source
@@ -115,11 +115,13 @@ class Client:
             id = as_name(id, "id")
         if user is not None:
             user = as_user(user)
-        context = with_seen(context, seen)  # a copy, since the caller may reuse theirs
+        # A copy, since the caller may reuse theirs. Calls are most of the cost here, so the usual
+        # case of each step makes none.
+        context = with_seen(context, seen) if seen or not context else {**context}
         try:
-            policy = self._store.policy(campaign)
+            policy = self._store.policies.get(campaign) or self._store.policy(campaign)
             lottery = policy.lottery(
-                policy.group_of(user or id), context, candidates, now_ms() if ts is None else ts
+                policy.only_group or policy.group_of(user or id), context, candidates, ts
             )
         except NoChoice:
             if default is None:
@@ -128,7 +130,7 @@ class Client:
             return Choice(arm, 1.0, "fallback", None, None, None, campaign, id, context, user, ts)
         arm, propensity, slice = lottery.draw(policy.ticket(id))
         version, group, arms = lottery.version, lottery.group, lottery.arms
-        parts = policy.parts.get(arm)
+        parts = policy.parts.get(arm) if policy.parts else None
         return Choice(
             arm, propensity, slice, version, group, arms, campaign, id, context, user, ts, parts
         )
@@ -153,9 +155,8 @@ class Client:
         policy = self._store.policy(as_name(campaign, "campaign"))
         unit = as_user(user) or (None if id is None else as_name(id, "id"))
         chosen_group = policy.group_of(unit) if group is None else policy.group_named(group)
-        moment = now_ms() if ts is None else ts
         context = with_seen(context, seen)
-        return policy.lottery(chosen_group, context, candidates, moment).probabilities()
+        return policy.lottery(chosen_group, context, candidates, ts).probabilities()
 
     def rate(self, campaign: Name, arm: Name, context: Context | None = None) -> Rate:
         """The arm's expected goal per impression in this context. Raises NoChoice if unknown."""

@@ -97,7 +97,8 @@ class Group:
         while isinstance(node, Branch):
             value = context.get(node.field)
             if node.by_category is not None:
-                node = node.by_category.get(as_category(value), node.default)
+                category = value if type(value) is str else as_category(value)
+                node = node.by_category.get(category, node.default)
             elif (number := as_number(value)) is None:
                 node = node.default
             else:

@@ -8,7 +8,7 @@ from banditstream.errors import NoChoice
 from banditstream.hashing import salted_hash
 from banditstream.lottery import Lottery
 from banditstream.model import MILLION, Document, Group, Inheritance, Leaf
-from banditstream.results import Rate
+from banditstream.results import Rate, now_ms
 from banditstream.scores import Scores
 from banditstream.values import Context, Name, as_name
 
@@ -25,6 +25,7 @@ class Policy:
         self.ticket = salted_hash(document.campaign, "arm")
         self._group_ticket = salted_hash(document.campaign, f"group:{document.group_salt}")
         self._main = document.groups[-1]
+        self.only_group = self._main if self._main.name is None else None
         self._indexes = {arm.name: index for index, arm in enumerate(document.arms)}
         self._running = sum(
             1 << index
@@ -42,11 +43,11 @@ class Policy:
         self._limited = any(arm.max_share < MILLION for arm in document.arms)
         self.parts = {arm.name: arm.parts for arm in document.arms if arm.parts}
         self._capacity = min(MAX_CACHE_ENTRIES, MAX_CACHED_NAMES // len(document.arms))
-        self._lotteries: dict[tuple[object, ...], Lottery] = {}
+        self._lotteries: dict[object, Lottery] = {}
         self._offers: dict[tuple[Name, ...], int] = {}
 
     def group_of(self, user_or_id: str | None) -> Group:
-        if self._main.name is None or user_or_id is None:
+        if self.only_group or user_or_id is None:
             return self._main
         ticket = self._group_ticket(user_or_id)
         return next(group for group in self.document.groups if ticket < group.ticket_end)
@@ -58,20 +59,24 @@ class Policy:
         raise NoChoice(f"campaign {self.document.campaign!r} has no group {name!r}")
 
     def lottery(
-        self, group: Group, context: Context, candidates: Iterable[Name] | None, ts: float
+        self, group: Group, context: Context, candidates: Iterable[Name] | None, ts: float | None
     ) -> Lottery:
+        """`ts` is by default now."""
         offered = -1 if candidates is None else self._offered(candidates)
         eligible = offered & self._running
-        for bit, arm in self._conditional:
-            if eligible & bit and arm.obstacle(context, ts):
-                eligible ^= bit
-        if not eligible:
-            raise NoChoice(self._why_none(offered, context, ts))
+        if self._conditional or not eligible:
+            ts = now_ms() if ts is None else ts
+            for bit, arm in self._conditional:
+                if eligible & bit and arm.obstacle(context, ts):
+                    eligible ^= bit
+            if not eligible:
+                raise NoChoice(self._why_none(offered, context, ts))
         if group.scores and (lottery := self._scored(group, group.scores, context, eligible)):
             return lottery
         leaf = group.leaf(context)
-        return self._lotteries.get((leaf, eligible)) or self._keep(
-            (leaf, eligible), Lottery(self.document, group, leaf, self._members(eligible))
+        key = leaf if eligible == self._running else (leaf, eligible)
+        return self._lotteries.get(key) or self._keep(
+            key, Lottery(self.document, group, leaf, self._members(eligible))
         )
 
     def _scored(
@@ -92,7 +97,7 @@ class Policy:
             lottery = self._keep(key, Lottery(self.document, group, leaf, self._members(eligible)))
         return self._keep((scores, reading, eligible), lottery)
 
-    def _keep(self, key: tuple[object, ...], lottery: Lottery) -> Lottery:
+    def _keep(self, key: object, lottery: Lottery) -> Lottery:
         if len(self._lotteries) >= self._capacity:
             self._lotteries.clear()
         self._lotteries[key] = lottery
