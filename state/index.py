@@ -1,4 +1,4 @@
-"""Where each id's row is, in 13 to 19 bytes of memory a row.
+"""Where each id's row is, in 13 to 17 bytes of memory a row.
 
 An open-addressing table of 32-bit tags. Ids share tags, so the caller confirms every match.
 """
@@ -17,7 +17,7 @@ Slots = NDArray[Any]
 # A tag and a 48-bit location. Tag 0 marks an empty slot.
 _SLOT = np.dtype([("tag", "<u4"), ("low", "<u4"), ("high", "<u2")])
 _MIN_SLOTS = 1024
-_FULLEST, _AFTER_RESIZE, _EMPTIEST = 0.8, 0.55, 0.2
+_FULLEST, _AFTER_RESIZE, _EMPTIEST = 0.8, 0.6, 0.2
 _RESIZE_PIECE = 1 << 18
 
 

@@ -14,7 +14,7 @@ from tests.support.cli import wait_for
 from tests.support.reference import KINDS
 from tests.support.traffic import of_kind, traffic
 
-STAGES = ("impressions", "blocks", "tallies")
+STAGES = ("impressions", "conversions", "blocks", "touches", "tallies")
 # Short, so that a disk can be left stale past it, and the cleaner really drops tombstones.
 TOMBSTONE_SECONDS = 40
 

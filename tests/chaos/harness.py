@@ -49,17 +49,16 @@ class Harness:
         self._gauge = audit.Gauge(self.broker.address, self.engine.topics)
         finished = threading.Event()
         with ThreadPoolExecutor(1) as pool, closing(self._gauge):
-            load = pool.submit(self._load, finished)
+            self._loading = pool.submit(self._load, finished)
             try:
                 self._start()
                 for number, fault in enumerate(plan, 1):
-                    assert not load.done(), load.exception()
                     started = time.monotonic()
                     fault(self)
                     self.await_progress()
                     say(f"{number:>4}  {time.monotonic() - started:5.1f} s  {fault.__name__}")
                 finished.set()
-                load.result()
+                self._loading.result()
                 for worker in self.workers:
                     worker.stop()
             finally:
@@ -75,7 +74,8 @@ class Harness:
     def await_progress(self):
         """Nothing may be stuck: new events get attributed, and earlier ones get published."""
         tick = self.ticks
-        wait_for(lambda: self.ticks > tick, 150, "the load")
+        wait_for(lambda: self.ticks > tick or self._loading.done(), 150, "the load")
+        assert not self._loading.done(), self._loading.result()
         sent = Counter({kind: fates["received"] for kind, fates in self.reference.fates.items()})
         impressions = len(self.reference.impressions)
 
@@ -146,6 +146,7 @@ def main():
     parser.add_argument("--faults", type=int, default=200)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--per-run", type=int, default=50, help="faults before each comparison")
+    parser.add_argument("--workers", type=int, help="by default two in some runs, three in others")
     parser.add_argument("--only", nargs="+", choices=kinds, default=kinds, metavar="FAULT")
     options = parser.parse_args()
     dice, deck = random.Random(options.seed), []
@@ -156,7 +157,7 @@ def main():
     print(f"Logs are in {folder}, and stay there if the run fails.", flush=True)
     for run, first in enumerate(range(0, options.faults, options.per_run)):
         # Four runs in a row try two and three workers, each with and without expiry.
-        expiring, workers = (run + options.seed) % 2 == 0, 2 + run // 2 % 2
+        expiring, workers = (run + options.seed) % 2 == 0, options.workers or 2 + run // 2 % 2
         here = folder / str(run)
         broker = Broker(here / "kafka", short_lived=True)
         broker.start()

@@ -22,7 +22,7 @@ def produce(client, topic, events, *, keyed=False):
     failures = []
     for event in events:
         value = orjson.dumps(event) if isinstance(event, dict) else event
-        key = str(event["id"]) if keyed and isinstance(event, dict) else None
+        key = str(event.get("id")) if keyed and isinstance(event, dict) else None
         client.produce(
             topic, value, key, on_delivery=lambda error, _: error and failures.append(error)
         )
