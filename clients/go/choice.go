@@ -8,11 +8,12 @@ type Request struct {
 	Context    Context
 	Candidates []string // nil means all arms, and an empty slice none
 	User       string
-	TS         int64  // epoch milliseconds; 0 means now
-	Default    string // served in the slice "fallback" in place of an ErrNoChoice
+	TS         int64           // epoch milliseconds; 0 means now
+	Default    string          // served in the slice "fallback" in place of an ErrNoChoice
+	Seen       map[string]uint // how often this user has seen each arm
 }
 
-// Choice is a drawn arm. It refers to the request's Context, so leave that unchanged until
+// Choice is a drawn arm. It refers to the request's Context and Seen, so leave those unchanged until
 // Impression has been called.
 type Choice struct {
 	Arm        string
@@ -20,6 +21,7 @@ type Choice struct {
 	Slice      string
 	Version    uint64
 	Group      string
+	Parts      map[string]string // of an arm that is a combination; shared, so only read it
 
 	campaign string
 	request  Request
@@ -49,6 +51,7 @@ func (c Choice) Impression() Impression {
 		Context: c.request.Context.recordable(), Propensity: c.Propensity, Slice: c.Slice,
 		Version: c.Version, Group: c.Group, User: c.request.User,
 	}
+	event.Context.addExposure(c.request.Seen, c.Arm)
 	if event.TS == 0 {
 		event.TS = time.Now().UnixMilli()
 	}

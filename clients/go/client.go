@@ -67,6 +67,7 @@ func (c *Choice) drawFrom(p *policy) error {
 	}
 	seat, explored := l.draw(p.armSalt.hash(c.request.ID))
 	c.Arm, c.Propensity = *p.Arms[l.eligible[seat]].Name, l.propensity(seat)
+	c.Parts = p.Arms[l.eligible[seat]].Parts
 	c.Slice, c.Version, c.Group, c.policy = "policy", *p.Version, g.Name, p
 	if g.Name == "control" {
 		c.Slice = "control"

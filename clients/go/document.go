@@ -1,6 +1,7 @@
 package banditstream
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,7 +11,7 @@ import (
 )
 
 const (
-	format     = 1
+	format     = 2
 	allTickets = 1 << 32
 	million    = 1_000_000
 	maxArms    = 10_000
@@ -50,6 +51,10 @@ type arm struct {
 	MaxShare *uint64               `json:"max_share"`
 	Rate     *Rate                 `json:"rate"`
 
+	FrequencyCap *uint64           `json:"frequency_cap"`
+	Parts        map[string]string `json:"parts"`
+
+	seenField  string
 	conditions []*condition
 	cap, least uint64
 }
@@ -72,14 +77,38 @@ type group struct {
 	ticketEnd uint64
 }
 
+// fork picks a child, or a row, by one field of the context.
+type fork struct {
+	Field   *string         `json:"field"`
+	Values  map[string]uint `json:"values"`
+	Edges   []float64       `json:"edges"`
+	Default *uint           `json:"default"`
+}
+
+func (f *fork) sound(count int) bool {
+	sound := f.Field != nil && f.Default != nil && *f.Default < uint(count) &&
+		(f.Edges != nil || f.Values != nil) && len(f.Edges) < count && rising(f.Edges)
+	for _, child := range f.Values {
+		sound = sound && child < uint(count)
+	}
+	return sound
+}
+
+func rising[T cmp.Ordered](numbers []T) bool {
+	for i := 1; i < len(numbers); i++ {
+		if numbers[i-1] >= numbers[i] {
+			return false
+		}
+	}
+	return true
+}
+
 // node has, after prepare, the Rankings, Order and Rates that it inherits.
 type node struct {
+	fork
+	Scores   *scores           `json:"scores"` // read only at a tree's root
 	Weights  []uint64          `json:"weights"`
-	Field    *string           `json:"field"`
-	Values   map[string]uint   `json:"values"`
-	Edges    []float64         `json:"edges"`
 	Children []*node           `json:"children"`
-	Default  *uint             `json:"default"`
 	Rankings map[uint][][]uint `json:"rankings"`
 	Order    []uint            `json:"order"`
 	Rates    []*float64        `json:"rates"`
@@ -91,8 +120,8 @@ func parse(document []byte) (*policy, error) {
 	if err := json.Unmarshal(document, &head); err != nil {
 		return nil, err
 	}
-	if head.Format != format {
-		return nil, fmt.Errorf("format is %d; this client reads %d", head.Format, format)
+	if head.Format < 1 || head.Format > format {
+		return nil, fmt.Errorf("format is %d; this client reads 1 to %d", head.Format, format)
 	}
 	p := &policy{}
 	if err := json.Unmarshal(document, p); err != nil {
@@ -124,7 +153,7 @@ func (p *policy) prepareArms() error {
 		if a.Name == nil || a.MinShare > million || maxShare > million {
 			return fmt.Errorf("arm %d needs a name, and shares from 0 to %d", index, million)
 		}
-		p.indexes[*a.Name] = index
+		p.indexes[*a.Name], a.seenField = index, seenPrefix+*a.Name
 		p.scheduled = p.scheduled || a.Starts != nil || a.Ends != nil
 		a.Starts, a.Ends = orElse(a.Starts, math.Inf(-1)), orElse(a.Ends, math.Inf(1))
 		a.cap, a.least = allTickets*maxShare/million, divideUp(allTickets*a.MinShare, million)
@@ -168,6 +197,9 @@ func (p *policy) prepareGroups() error {
 		if err := g.Tree.prepare(&node{Rates: make([]*float64, len(p.Arms))}, 0); err != nil {
 			return err
 		}
+		if g.Tree.Scores != nil && !g.Tree.Scores.sound(len(p.Arms)) {
+			return errors.New("a tree's scores are malformed")
+		}
 	}
 	return nil
 }
@@ -185,16 +217,7 @@ func (n *node) prepare(above *node, depth int) error {
 		}
 		return nil
 	}
-	count := uint(len(n.Children))
-	sound := depth < maxDepth && n.Field != nil && n.Default != nil && *n.Default < count &&
-		(n.Edges != nil || n.Values != nil) && uint(len(n.Edges)) < count
-	for _, child := range n.Values {
-		sound = sound && child < count
-	}
-	for i := 1; i < len(n.Edges); i++ {
-		sound = sound && n.Edges[i-1] < n.Edges[i]
-	}
-	if !sound {
+	if depth == maxDepth || !n.sound(len(n.Children)) {
 		return fmt.Errorf("the branch on %q at depth %d is malformed", *orElse(n.Field, ""), depth)
 	}
 	for _, child := range n.Children {

@@ -39,23 +39,30 @@ func (p *policy) enter(l *lottery, g *group, request *Request) error {
 	l.eligible = l.eligible[:0]
 	for index := range p.Arms {
 		offered := request.Candidates == nil || l.offered[index]
-		if offered && p.Arms[index].admits(request.Context, float64(ts)) {
+		if offered && p.Arms[index].admits(request, float64(ts)) {
 			l.eligible = append(l.eligible, index)
 		}
 	}
 	if len(l.eligible) == 0 {
 		return ErrNoEligibleArm
 	}
-	l.shareOut(p.Arms, g.Tree.leaf(request.Context), *g.Explore)
+	if g.Tree.Scores != nil && l.contest.hold(g.Tree.Scores, p.Arms, l.eligible, request) {
+		l.shareOut(p.Arms, &l.contest.leaf, *g.Explore)
+	} else {
+		l.shareOut(p.Arms, g.Tree.leaf(request.Context), *g.Explore)
+	}
 	return nil
 }
 
-func (a *arm) admits(context Context, ts float64) bool {
+func (a *arm) admits(request *Request, ts float64) bool {
 	if a.Paused || a.cap == 0 || ts < *a.Starts || ts >= *a.Ends {
 		return false
 	}
+	if a.FrequencyCap != nil && a.timesSeen(request) >= float64(*a.FrequencyCap) {
+		return false
+	}
 	for _, c := range a.conditions {
-		if !c.holds(context[c.field]) {
+		if !c.holds(request.Context[c.field]) {
 			return false
 		}
 	}
@@ -73,15 +80,33 @@ func (c *condition) holds(value any) bool {
 
 func (n *node) leaf(context Context) *node {
 	for n.Weights == nil {
-		child, value := *n.Default, context[*n.Field]
-		if n.Edges == nil {
-			if listed, found := byCategory(n.Values, value); found {
-				child = listed
-			}
-		} else if number, present := asNumber(value); present {
-			child = uint(sort.Search(len(n.Edges), func(i int) bool { return n.Edges[i] > number }))
-		}
-		n = n.Children[child]
+		n = n.Children[n.pick(context)]
 	}
 	return n
+}
+
+func (f *fork) pick(context Context) uint {
+	value := context[*f.Field]
+	if f.Edges == nil {
+		if listed, found := byCategory(f.Values, value); found {
+			return listed
+		}
+	} else if number, present := asNumber(value); present {
+		return binOf(f.Edges, number)
+	}
+	return *f.Default
+}
+
+func binOf(edges []float64, number float64) uint {
+	return uint(sort.Search(len(edges), func(i int) bool { return edges[i] > number }))
+}
+
+func (a *arm) timesSeen(request *Request) float64 {
+	if count, given := request.Seen[*a.Name]; given {
+		return float64(count)
+	}
+	if count, present := asNumber(request.Context[a.seenField]); present {
+		return count
+	}
+	return 0
 }

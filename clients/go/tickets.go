@@ -16,6 +16,7 @@ type lottery struct {
 	parts       []uint64 // by arm
 	takerSeat   []int    // by arm; -1 for one that takes nothing
 	offered     []bool   // by arm
+	contest     contest
 }
 
 var lotteries = sync.Pool{New: func() any { return new(lottery) }}

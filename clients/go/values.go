@@ -6,10 +6,13 @@ import (
 	"reflect"
 	"regexp"
 	"strconv"
+	"strings"
 )
 
 // Context holds strings, booleans and numbers of any type. Any other value is missing.
 type Context map[string]any
+
+const seenPrefix = "$seen:"
 
 var jsonNumber = regexp.MustCompile(`^-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?$`)
 
@@ -63,6 +66,29 @@ func asNumber(value any) (float64, bool) {
 		return number, err == nil
 	}
 	return 0, false
+}
+
+// addExposure records what the user had seen, and the two counts that wear is learned from.
+func (context Context) addExposure(seen map[string]uint, arm string) {
+	for name, count := range seen {
+		context[seenPrefix+name] = count
+	}
+	var own, all float64
+	told := false
+	for field, value := range context {
+		if name, counts := strings.CutPrefix(field, seenPrefix); counts {
+			told = true
+			if count, present := asNumber(value); present {
+				all += count
+				if name == arm {
+					own = count
+				}
+			}
+		}
+	}
+	if told {
+		context["$seen"], context["$seen_any"] = own, all
+	}
 }
 
 // recordable leaves out the values that no policy can read, some of which JSON cannot hold.

@@ -26,6 +26,7 @@ type draw struct {
 		Context    Context
 		Candidates []any
 		TS         int64
+		Seen       map[string]uint
 	}
 	Expect *outcome
 }
@@ -71,7 +72,7 @@ func text(name any) string {
 
 func (d draw) request() Request {
 	asked := d.Request
-	request := Request{ID: text(asked.ID), User: text(asked.User), Context: asked.Context, TS: asked.TS}
+	request := Request{ID: text(asked.ID), User: text(asked.User), Context: asked.Context, TS: asked.TS, Seen: asked.Seen}
 	if asked.Candidates != nil {
 		request.Candidates = []string{}
 	}
@@ -121,6 +122,19 @@ func TestChooseAllocatesNothing(t *testing.T) {
 		if count := testing.AllocsPerRun(10, choose); count > 0 {
 			t.Fatalf("%s %+v: %v allocations", d.Campaign, request, count)
 		}
+	}
+}
+
+func TestAChoiceTellsItsPartsAndAnImpressionItsExposure(t *testing.T) {
+	client, err := FromDocuments([]byte(`{"format": 2, "campaign": "c", "version": 1, "tree": {"weights": [1, 1]},
+		"arms": [{"name": "a", "frequency_cap": 3}, {"name": "b", "parts": {"image": "sea"}}]}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	choice, _ := client.Choose("c", Request{ID: "1", Seen: map[string]uint{"a": 3, "b": 2}})
+	want := Context{"$seen:a": uint(3), "$seen:b": uint(2), "$seen": 2.0, "$seen_any": 5.0}
+	if got := choice.Impression().Context; choice.Parts["image"] != "sea" || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %v, %v", choice.Parts, got)
 	}
 }
 

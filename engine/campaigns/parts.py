@@ -52,6 +52,8 @@ def parse_combinations(setting: Setting, parts: Parts) -> tuple[Arm, ...]:
     example = parts.name(parts.first)
     arms = []
     for name, it in sorted(setting.entries(f"{{{example}: {{paused: true}}}}", MAX_ARMS).items()):
+        if it.value == {}:
+            continue
         if not parts.combination(name):
             raise InputError(f"{it.place} is no combination of the parts; name one as in {example}")
         arms.append(parse_arm(name, it))

@@ -9,6 +9,7 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from engine.cli.model_view import model_lines
 from policies.settings import VALUED_GOALS
 
 _MAX_ARMS = 50
@@ -35,6 +36,7 @@ def campaign_tables(name: str, status: Mapping[str, Any]) -> list[RenderableType
         parts.append(_arms(status))
     if busiest := status.get("contexts", {}).get("busiest"):
         parts.append(_contexts(busiest, status["contexts"]["count"]))
+    parts += [plain(line) for line in model_lines(status.get("model", {}))]
     parts += [plain(note) for note in _notes(status)]
     parts += [plain(f"warning: {warning}", "yellow") for warning in status.get("warnings", ())]
     return parts

@@ -6,7 +6,9 @@ import numpy as np
 import orjson
 import pyarrow as pa
 
+from banditstream.values import SEEN_PREFIX, exposure
 from engine.campaigns import Campaign
+from engine.errors import InputError
 from engine.events.cells import cells_for
 from engine.learning import Progress, fit, policy_document
 from evaluation.batch import CONTEXT, Batch
@@ -21,15 +23,31 @@ class CampaignLearner:
     """It starts with no data, and keeps what it learns: make a new one for each evaluation."""
 
     def __init__(self, campaign: Campaign) -> None:
+        if campaign.shortlisted:
+            raise InputError(
+                f"{campaign.name} has too many combinations for a log to bear on each; "
+                "evaluate its policy document, or use fewer options"
+            )
         self._settings, self._tallies = campaign, Tallies()
+        self._exposures = [SEEN_PREFIX + it for it in campaign.arm_names if campaign.fatigue]
         self._policy = self._fitted(Progress())
         self.campaign = campaign.name
         self.named_goal = campaign.goal if campaign.goal_named else None
         self.arms, self.scheduled = self._policy.arms, self._policy.scheduled
-        self.fields = sorted({*self._policy.fields, *(it.name for it in campaign.context)})
+        self.fields = sorted(
+            {*self._policy.fields, *self._exposures, *(it.name for it in campaign.context)}
+        )
 
     def probabilities(self, batch: Batch) -> Floats:
         return self._policy.probabilities(batch)
+
+    def marked(self, served: Batch, rng: np.random.Generator) -> Batch:
+        explored = np.zeros(len(served), bool)
+        if self._settings.sampled and len(served):
+            chances = self.probabilities(served)
+            own = chances[np.arange(len(served)), served.arm_indexes(self.arms)]
+            explored = rng.random(len(own)) * own * (chances > 0).sum(1) < self._settings.explore
+        return served.with_column("explored", explored)
 
     def learn(self, before: Batch, after: Batch, now_ms: int) -> None:
         if "click_ts" not in after:
@@ -39,7 +57,8 @@ class CampaignLearner:
             self._settings = replace(self._settings, windows=windows)
         for batch, sign in [(before, -1), (after, 1)]:
             if len(batch):
-                self._tallies = self._tallies.add(self._rows(batch, sign), now_ms, self.arms)
+                rows, sampled = self._rows(batch, sign), self._settings.sampled
+                self._tallies = self._tallies.add(rows, now_ms, self.arms, sampled=sampled)
         self._policy = self._fitted(Progress(now_ms, now_ms, now_ms))
 
     def _fitted(self, progress: Progress) -> DocumentTarget:
@@ -47,16 +66,29 @@ class CampaignLearner:
         return DocumentTarget(policy_document(self._settings, fitted, 1))
 
     def _rows(self, batch: Batch, sign: int) -> pa.Table:
-        declared, size = self._settings.context, len(batch)
-        examples, like = batch.distinct([CONTEXT + it.name for it in declared])
-        keys = examples.keys([CONTEXT + it.name for it in declared])
-        cells = [cells_for(declared)[tuple(map(orjson.dumps, key))] for key in keys]
-        texts = (batch["arm"], pa.array(cells).take(like), ["policy"] * size, [""] * size)
+        size, explored = len(batch), batch.get("explored")
+        slices = np.where(
+            np.zeros(size, bool) if explored is None else explored, "explore", "policy"
+        )
+        texts = (batch["arm"], self._cells(batch), slices, [""] * size)
         labels = [pa.array(it, pa.string()).dictionary_encode() for it in texts]
         cohorts = batch["ts"] // MINUTE_MS * MINUTE_MS
         paid = sign * np.rint(_costs(batch) * 1e6).astype(np.int64)
         columns = [*labels, cohorts, *self._outcomes(batch), np.full(size, sign), paid]
         return pa.table(columns, schema=TALLY_SCHEMA)
+
+    def _cells(self, batch: Batch) -> pa.Array:
+        names = [*(it.name for it in self._settings.context), *self._exposures]
+        columns, fields = [CONTEXT + name for name in names], self._settings.tallied_fields
+        examples, like = batch.distinct([*columns, "arm"] if self._exposures else columns)
+        cells = []
+        for arm, *values in examples.keys(["arm", *columns]):
+            context = dict(zip(names, values, strict=True))
+            context |= exposure(context, arm)
+            cells.append(
+                cells_for(fields)[tuple(orjson.dumps(context.get(it.name)) for it in fields)]
+            )
+        return pa.array(cells).take(like)
 
     def _outcomes(self, batch: Batch) -> tuple[Ints, Ints, Ints]:
         """The delays of click and conversion, and the value, as this campaign would count them."""

@@ -27,9 +27,10 @@ def restraints_lifted(old: Desired, new: Desired) -> list[str]:
     """The pauses and holds of `old` that `new` no longer has."""
     if not (old.spec and new.spec):
         return []
+    unlisted = old.spec["arms"] if "parts" in new.spec else ()
     lifted = [
         f"the pause of {name!r}"
-        for name, arm in new.spec["arms"].items()
+        for name, arm in ({name: {} for name in unlisted} | new.spec["arms"]).items()
         if old.spec["arms"].get(name, {}).get("paused") and not arm.get("paused")
     ]
     if old.spec["paused"] and not new.spec["paused"]:
@@ -44,6 +45,8 @@ def _of_specs(old: Spec, new: Spec) -> Iterator[str]:
         yield f"{_verb(new)} the campaign"
     for name in sorted(old["arms"].keys() | new["arms"].keys()):
         before, after = old["arms"].get(name), new["arms"].get(name)
+        if "parts" in old and "parts" in new:  # only combinations with settings are listed
+            before, after = before or {}, after or {}
         if after is None:
             yield f"removed the arm {name!r}"
             continue

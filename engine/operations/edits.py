@@ -51,6 +51,8 @@ def add_arms(arms: Sequence[str], paused: bool) -> Edit:
 
 def remove_arms(arms: Sequence[str]) -> Edit:
     def change(name: str, spec: Spec) -> None:
+        if "parts" in spec:
+            raise InputError(f"{name} makes its arms from parts; pause one, or use exclude_parts")
         for arm in set(arms):
             _arm(name, spec, arm)
             # Its entries in per-arm settings go with it.
@@ -136,6 +138,8 @@ def _existing(name: str, current: Desired) -> Spec:
 
 
 def _arm(name: str, spec: Spec, arm: str) -> Spec:
+    if "parts" in spec:
+        return spec["arms"].setdefault(arm, {})  # parsing checks that it is a combination
     if arm not in spec["arms"]:
         close = get_close_matches(arm[:300], spec["arms"], 1)
         remedy = f"did you mean {close[0]!r}?" if close else "`banditstream status` lists its arms"

@@ -78,11 +78,27 @@ def _widened(node: Document, added: int, dropped: tuple[str, ...]) -> Document:
     return node
 
 
+def _rescored(scores: Document, moves: list[int]) -> Document:
+    order = np.argsort(moved := [moves[arm] for arm in scores["arms"]])
+
+    def row(old: list[int]) -> list[int]:
+        return np.reshape(old, (-1, len(order)))[:, order].ravel().tolist()
+
+    def with_rows(table: Document) -> Document:
+        return table | {"rows": list(map(row, table["rows"]))}
+
+    wear = {"wear": with_rows(scores["wear"])} if "wear" in scores else {}
+    terms = list(map(with_rows, scores["terms"]))
+    return scores | wear | {"arms": sorted(moved), "base": row(scores["base"]), "terms": terms}
+
+
 def _moved(node: Document, moves: list[int], arms: int) -> Document:
     """The tree of a group that is newer than the hold, with its arms in the held order."""
     node = {key: value for key, value in node.items() if key not in ("rankings", "rates")}
     if "order" in node:
         node["order"] = [moves[arm] for arm in node["order"]]
+    if "scores" in node:
+        node["scores"] = _rescored(node["scores"], moves)
     if "weights" in node:
         weights = dict(zip(moves, node["weights"], strict=True))
         node["weights"] = [weights.get(arm, 0) for arm in range(arms)]

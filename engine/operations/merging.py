@@ -14,6 +14,10 @@ def merge_file(name: str, current: Desired, written: Spec) -> Spec:
     if current.spec is None:
         return written
     base = current.last_applied or _without_pauses(current.spec)
+    if "parts" in written:
+        # A combination that a file leaves out is still an arm, and keeps its pause.
+        unset: Spec = {arm: {} for arm in current.spec["arms"] if "parts" in current.spec}
+        base, written = (it | {"arms": unset | it["arms"]} for it in (base, written))
     return _merge([name], base, current.spec, written)
 
 

@@ -18,6 +18,7 @@ from engine.offline.logs import choose_campaign
 from engine.offline.outcomes import Outcomes as Rewards
 from engine.offline.question import Question
 from engine.offline.trials import read_trial
+from engine.reporting.effects import parts_section
 from engine.reporting.lifts import arms_section, groups_section
 from engine.reporting.parts import Report, Section
 from engine.reporting.subject import Subject
@@ -31,6 +32,7 @@ from streams.log import latest
 
 SECTIONS: tuple[Callable[[Subject], Section | None], ...] = (
     groups_section,
+    parts_section,
     arms_section,
     uplift_section,
     traffic_section,

@@ -1,6 +1,6 @@
 """A campaign as a player in a world."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import orjson
 import pyarrow as pa
 
 from banditstream import Client
+from banditstream.values import exposure, with_seen
 from engine.campaigns import Campaign
 from engine.campaigns.experiment import CHALLENGER, CONTROL, MAIN
 from engine.learning import Fit, Progress, campaign_status, fit, policy_document
@@ -31,11 +32,19 @@ class Learner:
         cells = [_cell(campaign, context) for context in world.contexts]
         distinct, self._cell_of = np.unique(cells, return_inverse=True)
         names = (world.arms, distinct.tolist(), ["policy", "explore"], _GROUPS)
+        self._codes = {cell: code for code, cell in enumerate(names[1])}
+        self._worn_cells = np.full(world.steps * world.requests if campaign.fatigue else 0, -1)
         self.groups = np.zeros(world.steps * world.requests, np.int8)
         """Of each request, as places in `_GROUPS`."""
         costs = np.broadcast_to(world.costs, (len(world.contexts), len(world.arms)))
         self._cost_micros = np.rint(costs * 1e6).astype(np.int64)
         self._dictionaries = [pa.array(it, pa.string()) for it in names]
+
+    def note_exposure(self, numbers: Ints, contexts: Iterable[Mapping[str, Any]]) -> None:
+        """Takes the contexts of these requests' impressions, which depend on the arm shown."""
+        cells, codes = (_cell(self.campaign, it) for it in contexts), self._codes
+        self._worn_cells[numbers] = [codes.setdefault(cell, len(codes)) for cell in cells]
+        self._dictionaries[1] = pa.array(list(codes), pa.string())
 
     def hear(self, news: News) -> None:
         click_ms = np.where(news.conversion_was_clicked, CLICK_DELAY_MS, -1)
@@ -54,7 +63,7 @@ class Learner:
         ]
         rows = pa.table([*labels, *columns[len(labels) :]], schema=TALLY_SCHEMA)
         arms, apart = self.campaign.arm_names, self.campaign.excluded_spans
-        self.tallies = self.tallies.add(rows, news.now_ms, arms, apart)
+        self.tallies = self.tallies.add(rows, news.now_ms, arms, apart, self.campaign.sampled)
         self.progress = Progress(news.now_ms, news.now_ms, news.now_ms)
 
     def fit(self) -> Fit:
@@ -72,7 +81,11 @@ class Learner:
         value_micros: Ints | int = 0,
     ) -> Ints:
         groups = self.groups[decisions.numbers]
-        labels = (decisions.arms, self._cell_of[decisions.contexts], decisions.explored, groups)
+        cells = self._cell_of[decisions.contexts]
+        if self.campaign.fatigue:
+            worn = self._worn_cells[decisions.numbers]
+            cells = np.where(worn < 0, cells, worn)
+        labels = (decisions.arms, cells, decisions.explored, groups)
         cohort_ms = decisions.ts // MINUTE_MS * MINUTE_MS
         cost = sign * self._cost_micros[decisions.contexts, decisions.arms]
         columns = np.broadcast_arrays(
@@ -92,18 +105,27 @@ class CampaignPlayer:
         world = self.world
         self.client.update(policy_document(self.campaign, self.learner.fit(), requests.step))
         candidates = None
-        if world.eligible < 1:
+        if not requests.candidates.all():
             offers, offer_of = np.unique(requests.candidates, axis=0, return_inverse=True)
             names = [tuple(world.arms[arm] for arm in np.flatnonzero(offer)) for offer in offers]
             candidates = [names[offer] for offer in offer_of.tolist()]
+        contexts = [world.contexts[context] for context in requests.contexts.tolist()]
+        if requests.seen is not None:
+            counts = (dict(zip(world.arms, row, strict=True)) for row in requests.seen.tolist())
+            contexts = list(map(with_seen, contexts, counts))
         chosen = self.client.choose_many(
             self.campaign.name,
             [f"{self.seed}-{number}" for number in requests.numbers.tolist()],
-            [world.contexts[context] for context in requests.contexts.tolist()],
+            contexts,
             candidates,
             ts=requests.ts,
             default=_NOTHING,
         )
+        if self.campaign.fatigue:
+            shown = zip(contexts, chosen.arms, strict=True)
+            self.learner.note_exposure(
+                requests.numbers, ({**it, **exposure(it, arm)} for it, arm in shown)
+            )
         if self.campaign.experiment.groups:
             self.learner.groups[requests.numbers] = [
                 _GROUPS.index(it or "") for it in chosen.groups
@@ -119,5 +141,5 @@ class CampaignPlayer:
 
 
 def _cell(campaign: Campaign, context: Mapping[str, str | float]) -> str:
-    declared = {it.name: context[it.name] for it in campaign.context if it.name in context}
+    declared = {it.name: context[it.name] for it in campaign.tallied_fields if it.name in context}
     return orjson.dumps(declared, option=orjson.OPT_SORT_KEYS).decode()

@@ -14,7 +14,8 @@ from engine.documents import read_document
 from engine.errors import InputError
 from evaluation.worlds import Effect, World
 from evaluation.worlds.world import START_MS
-from policies.arrays import Floats
+from policies.arrays import Flags, Floats
+from policies.features.policy import Features
 from policies.settings import DAY_MS, HOUR_MS, MINUTE_MS
 
 MAX_CONTEXTS = 5_000
@@ -23,9 +24,9 @@ MAX_STEP_CANDIDATES = 20_000_000
 
 _KEYS = (
     *("arms", "duration", "update", "requests", "starts", "context", "eligible"),
-    *("daily_cycle", "effects", "delay_spread", "value_spread"),
+    *("daily_cycle", "effects", "delay_spread", "value_spread", "other_arms", "visits"),
 )
-_ARM_KEYS = ("click_rate", "conversion_rate", "delay", "value", "cost")
+_ARM_KEYS = ("click_rate", "conversion_rate", "delay", "value", "cost", "wear", "from", "until")
 _EXAMPLE = "{world: {arms: {red: {click_rate: 0.02}, blue: {click_rate: 0.03}}}}"
 
 Context = Mapping[str, str | float]
@@ -39,7 +40,15 @@ def read_world(path: Path, campaigns: Sequence[Campaign]) -> World:
             raise InputError(f"there is no top-level key world; write {_EXAMPLE}")
         setting = Setting("", document).keys(("world",), _EXAMPLE)["world"]
         numeric = {it.name for campaign in campaigns for it in campaign.context if it.numeric}
-        world = _parse_world(setting, numeric)
+        for campaign in (it for it in campaigns if it.shortlisted):
+            raise InputError(
+                f"a world has at most {MAX_ARMS:,} arms, and {campaign.name!r} has more "
+                "combinations; simulate it with fewer options"
+            )
+        features: dict[str, Features] = {}
+        for arm in (arm for campaign in campaigns for arm in campaign.arms):
+            features[arm.name] = {**features.get(arm.name, {}), **arm.features}
+        world = _parse_world(setting, numeric, features)
         for campaign in campaigns:
             _check_suits(world, campaign)
     except InputError as error:
@@ -47,9 +56,11 @@ def read_world(path: Path, campaigns: Sequence[Campaign]) -> World:
     return world
 
 
-def _parse_world(setting: Setting, numeric: set[str]) -> World:
+def _parse_world(setting: Setting, numeric: set[str], features: Mapping[str, Features]) -> World:
     keys = setting.keys(_KEYS, _EXAMPLE)
     entries = keys["arms"].entries("{red: {click_rate: 0.02}}", MAX_ARMS)
+    if not keys["other_arms"].absent:
+        entries |= {name: keys["other_arms"] for name in features if name not in entries}
     if not entries:
         keys["arms"].refuse("give each arm its rates, as in {red: {click_rate: 0.02}}")
     arms = [it.keys(_ARM_KEYS, "{click_rate: 0.02}") for it in entries.values()]
@@ -70,7 +81,11 @@ def _parse_world(setting: Setting, numeric: set[str]) -> World:
     contexts, traffic = _parse_contexts(keys["context"], numeric)
     times_ms = (np.arange(steps) + 0.5) * step_ms
     listed = [] if keys["effects"].absent else keys["effects"].items("[{times: 2, from: 3d}]", 200)
-    effects = [_parse_effect(it, list(entries), contexts, times_ms, numeric) for it in listed]
+    described = {name: features.get(name, {}) for name in entries}
+    effects = [_parse_effect(it, described, contexts, times_ms, numeric) for it in listed]
+    live = np.stack([_during(arm, times_ms) for arm in arms], axis=1)
+    if not live.any(1).all():
+        raise InputError(f"{keys['arms'].place} leaves a time with no arm; widen from or until")
     if swing := _number(keys["daily_cycle"], 0, 0, 0.99):
         wave = 1 + swing * np.sin(2 * np.pi * times_ms / DAY_MS)
         effects.append(Effect(np.ones(1), np.log(wave)))
@@ -91,6 +106,9 @@ def _parse_world(setting: Setting, numeric: set[str]) -> World:
         costs=np.array([_number(arm["cost"], 0, 0, 1e6) for arm in arms]),
         eligible=keys["eligible"].share(1),
         start_ms=keys["starts"].time_ms() or START_MS,
+        live=None if live.all() else live,
+        visits=_number(keys["visits"], 1, 1, 1e6),
+        wear=np.array([arm["wear"].share(1) for arm in arms]),
     )
 
 
@@ -125,13 +143,18 @@ def _listed(setting: Setting) -> list[Setting]:
 
 def _parse_effect(
     setting: Setting,
-    arms: list[str],
+    features: Mapping[str, Features],
     contexts: tuple[Context, ...],
     times_ms: Floats,
     numeric: set[str],
 ) -> Effect:
-    keys = setting.keys(("times", "arm", "when", "from", "until", "ramp"), "{arm: red, times: 2}")
+    known, arms = ("times", "arm", "features", "when", "from", "until", "ramp"), list(features)
+    keys = setting.keys(known, "{arm: red, times: 2}")
     named = arms if keys["arm"].absent else [it.one_of(arms) for it in _listed(keys["arm"])]
+    for name, values in keys["features"].entries("{image: beach}").items():
+        texts = {it.name() for it in _listed(values)}
+        if not (named := [arm for arm in named if features[arm].get(name) in texts]):
+            values.refuse("no arm is left that has it; use a feature, or part, of a campaign")
     applies = np.ones(len(contexts), bool)
     for name, values in keys["when"].entries("{device: ios}").items():
         if name not in contexts[0]:
@@ -142,12 +165,17 @@ def _parse_effect(
         applies &= [context[name] in wanted for context in contexts]
     since_ms = times_ms - keys["from"].duration_ms()
     strength = np.clip(since_ms / max(keys["ramp"].duration_ms(), 1), 0, 1)
-    if not keys["until"].absent:
-        if keys["until"].duration_ms() <= keys["from"].duration_ms():
-            keys["until"].refuse("use a time after `from`; both count from the world's start")
-        strength *= times_ms < keys["until"].duration_ms()
+    strength *= _during(keys, times_ms)
     size = math.log(max(keys["times"].number(0, 1000), 1e-12))
     return Effect(size * np.outer(applies, np.isin(arms, named)), strength)
+
+
+def _during(keys: Mapping[str, Setting], times_ms: Floats) -> Flags:
+    from_ms = keys["from"].duration_ms()
+    until_ms = math.inf if keys["until"].absent else keys["until"].duration_ms()
+    if until_ms <= from_ms:
+        keys["until"].refuse("use a time after `from`; both count from the world's start")
+    return (from_ms <= times_ms) & (times_ms < until_ms)
 
 
 def _check_suits(world: World, campaign: Campaign) -> None:

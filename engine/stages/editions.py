@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 import msgspec
 
 from engine.campaigns import Campaign
+from engine.campaigns.parts import combined
 from engine.experiments.findings import guarded, with_findings
 from engine.experiments.measures import Measures
 from engine.experiments.watch import Watch
 from engine.learning import Fit, campaign_status, fit, policy_document
+from engine.learning.document import arm_entry
 from engine.learning.exclusions import admitted
 from engine.operations.answers import Answer
 from engine.operations.holding import held_document, show_held_shares
@@ -102,6 +104,15 @@ def edition(facts: Facts, fitted: Fit | None, *warnings: str) -> Edition:
     return Edition(policy, status)
 
 
+def _with_held_arms(live: dict[str, Any], held: Hold, campaign: Campaign | None) -> dict[str, Any]:
+    """A hold keeps its own shortlist of combinations, under today's settings."""
+    if not (campaign and campaign.parts and campaign.shortlisted):
+        return live
+    names = [arm["name"] for arm in held.document["arms"]]
+    arms = combined(campaign.parts, campaign.combinations, names)
+    return live | {"arms": [arm_entry(arm, campaign) for arm in arms]}
+
+
 def _under_controls(
     facts: Facts, fitted: Fit, live: dict[str, Any], status: dict[str, Any]
 ) -> dict[str, Any]:
@@ -120,7 +131,7 @@ def _under_controls(
             f"The rollback was refused, since {status['refused']}. "
             f"The policy is frozen at version {held.version}.",
         )
-    document = held_document(held.document, live)
+    document = held_document(held.document, _with_held_arms(live, held, facts.campaign))
     if document is None:
         status["warnings"].insert(
             0, f"Version {held.version} has no room for the arms added since, so it does not serve."

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from evaluation.batch import Batch, Log
-from evaluation.offline.targets import Learner
+from evaluation.offline.targets import Explorer, Learner
 from policies.arrays import Floats
 
 _FIRST_MS = 1_767_225_600_000
@@ -47,7 +47,10 @@ class Replay:
 
     def serve(self, batch: Batch, weights: Floats) -> None:
         kept = self._rng.random(len(batch)) < self.rate * weights * batch.weights
-        self._served.append(batch.take(kept))
+        served = batch.take(kept)
+        if isinstance(self.learner, Explorer):
+            served = self.learner.marked(served, self._rng)
+        self._served.append(served)
         self.kept += int(kept.sum())
 
     def advance(self, now_ms: int) -> None:

@@ -35,6 +35,12 @@ class Learner(Target, Protocol):
         """Forgets the decisions `before`, and counts those `after`: new ones and changed ones."""
 
 
+@runtime_checkable
+class Explorer(Protocol):
+    def marked(self, served: Batch, rng: np.random.Generator) -> Batch:
+        """Says which of the rows that it has just served were in its own explore slice."""
+
+
 class TableTarget:
     """Probabilities by the values of `fields`. A key of all None serves the other values."""
 
@@ -76,6 +82,9 @@ class DocumentTarget:
         self.campaign = parsed.campaign
         self.arms = [arm.name for arm in parsed.arms]
         required = {condition.field for arm in parsed.arms for condition in arm.requires}
+        required |= {arm.seen_field for arm in parsed.arms if arm.frequency_cap is not None}
+        if scores := parsed.groups[-1].scores:
+            required |= {*scores.seen_fields, *(term.field for term in scores.terms)}
         self.fields = sorted(required | _fields(parsed.groups[-1].tree))
         self.scheduled = any(np.isfinite([it.starts_ms, it.ends_ms]).any() for it in parsed.arms)
         self._client = Client.from_documents([document])

@@ -1,6 +1,6 @@
 """Runs one player through a world, and tells it of each outcome only once that has arrived."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Protocol
 
 import numpy as np
@@ -21,6 +21,8 @@ class Requests:
     contexts: Ints
     candidates: Flags
     """Requests × arms."""
+    seen: Ints | None = None
+    """Requests × arms, where users return."""
 
 
 @dataclass(frozen=True)
@@ -84,17 +86,26 @@ def play(world: World, player: Player, goal: Goal, windows: Windows, seed: int) 
     rng = np.random.default_rng([seed, 1])
     post = _Post(world, windows)
     tally = np.zeros((4, world.steps))
+    users = _Users(world, seed)
     for step in range(world.steps):
-        requests = _requests(world, step, rng)
+        requests = replace(_requests(world, step, rng), seen=users.seen)
         choices = player.choose(requests)
         shown = choices.arms != NO_ARM
         worth = world.worth(step, goal, windows)[requests.contexts] * requests.candidates
+        if users.seen is not None:
+            # Wear multiplies what an arm earns, and not what it costs.
+            costs = np.broadcast_to(
+                world.costs * (goal == "profit"), (len(world.contexts), len(world.arms))
+            )
+            fading = (1 - world.wear**users.seen) * requests.candidates
+            worth -= (worth + costs[requests.contexts]) * fading
         best = np.where(requests.candidates, worth, -np.inf).max(1)
         earned = worth[np.arange(world.requests), choices.arms] * shown
         missed, even = best - earned, best - worth.sum(1) / requests.candidates.sum(1)
         regrets = (missed[~choices.explored], missed[choices.explored], even)
         tally[:, step] = [it.sum() for it in (earned, *regrets)]
         luck = np.vstack([rng.random(world.requests), rng.standard_normal((2, world.requests))])
+        luck[0] /= users.see(choices.arms)
         decisions = Decisions(
             requests.numbers,
             requests.ts,
@@ -110,8 +121,10 @@ def play(world: World, player: Player, goal: Goal, windows: Windows, seed: int) 
 def _requests(world: World, step: int, rng: np.random.Generator) -> Requests:
     size, arms, places = world.requests, len(world.arms), np.arange(world.requests)
     candidates = np.ones((size, arms), bool)
+    if world.live is not None:
+        candidates &= world.live[step]
     if world.eligible < 1:
-        chances = rng.random((size, arms))
+        chances = rng.random((size, arms)) + ~candidates
         candidates = (chances < world.eligible) | (chances == chances.min(1, keepdims=True))
     return Requests(
         step,
@@ -120,6 +133,26 @@ def _requests(world: World, step: int, rng: np.random.Generator) -> Requests:
         contexts=rng.choice(len(world.contexts), size, p=world.shares),
         candidates=candidates,
     )
+
+
+class _Users:
+    """Each place in a step has one user, until that user leaves and a new one comes."""
+
+    def __init__(self, world: World, seed: int) -> None:
+        self.world, self.rng = world, np.random.default_rng([seed, 4])
+        shape = (world.requests, len(world.arms))
+        self.seen: Ints | None = np.zeros(shape, np.int64) if world.visits > 1 else None
+
+    def see(self, arms: Ints) -> Floats | float:
+        """Gives the share of its fresh rate that each arm shown had left."""
+        if self.seen is None:
+            return 1.0
+        left = (self.world.wear**self.seen)[np.arange(len(arms)), arms]
+        staying = self.rng.random(len(arms)) >= 1 / self.world.visits
+        self.seen = (self.seen + (arms[:, None] == np.arange(self.seen.shape[1]))) * staying[
+            :, None
+        ]
+        return np.maximum(left, 1e-300)
 
 
 class _Post:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr
 
-from policies.arrays import Floats
+from policies.arrays import Flags, Floats
 from policies.settings import HOUR_MS, Goal, Windows
 
 START_MS = 1_767_225_600_000
@@ -50,6 +50,12 @@ class World:
     eligible: float = 1.0
     """The chance that an arm is among a request's candidates. There is always at least one."""
     start_ms: int = START_MS
+    live: Flags | None = None
+    """Steps × arms: those that can be candidates. Each step has at least one."""
+    visits: float = 1.0
+    """A user's mean number of requests, which come one in each step."""
+    wear: Floats | float = 1.0
+    """For each arm, what its rates are multiplied by each time that the user has seen it."""
 
     @property
     def shares(self) -> Floats:

@@ -72,6 +72,7 @@ def _random_arm(rng, name, limit_chance):
         **_sometimes(rng, 0.15, requires={rng.choice(FIELDS): rule}),
         **_sometimes(rng, limit_chance, min_share=rng.choice(SHARES), max_share=rng.choice(SHARES)),
         **_sometimes(rng, 0.8, rate=rate),
+        **_sometimes(rng, 0.15, frequency_cap=rng.randint(1, 4), parts={"image": name}),
     }
 
 
@@ -101,21 +102,47 @@ def _random_node(rng, count, depth):
     return {**node, "field": rng.choice(FIELDS), "children": children, "default": default}
 
 
+def _random_scores(rng, count):
+    arms = sorted(rng.sample(range(count), rng.randint((count + 1) // 2, count)))
+    draws, most = rng.randint(1, 4), rng.choice([2, 100, 2**20])
+
+    def rows(number, repeats):
+        lengths = [len(arms) * rng.choice([1, repeats]) for _ in range(number)]
+        return [[rng.randint(0, most) for _ in range(length)] for length in lengths]
+
+    forks = [
+        {"edges": [0, 3]},
+        {"values": {c: rng.randrange(3) for c in rng.sample(CATEGORIES, 6)}},
+    ]
+    terms = [
+        {"field": field, **rng.choice(forks), "rows": rows(3, draws), "default": rng.randrange(3)}
+        for field in rng.sample(FIELDS, rng.randint(0, 3))
+    ]
+    optional = _sometimes(rng, 0.7, terms=terms, wear={"edges": [1, 3], "rows": rows(3, 1)})
+    return {"arms": arms, "draws": draws, "base": rows(1, draws)[0], **optional}
+
+
+def _random_tree(rng, count, depth):
+    return _random_node(rng, count, depth) | _sometimes(
+        rng, 0.35, scores=_random_scores(rng, count)
+    )
+
+
 def random_document(rng, number):
     count = 70 if number % 50 == 11 else rng.randint(1, len(NAMES))
     names = [*rng.sample(NAMES, len(NAMES)), *(f"arm-{i}" for i in range(count))][:count]
     limit_chance = rng.choice([0, 0.3, 0.9])
     groups = [
-        {"name": name, "share": rng.randint(0, 500_000), "tree": _random_node(rng, count, 1)}
+        {"name": name, "share": rng.randint(0, 500_000), "tree": _random_tree(rng, count, 1)}
         | _sometimes(rng, 0.5, explore=rng.choice(SHARES))
         for name in ("control", "challenger")
     ]
     return {
-        "format": 1,
+        "format": 2,
         "campaign": f"{rng.choice(NAMES)}-{number}",
         "version": number,
         "arms": [_random_arm(rng, name, limit_chance) for name in names],
-        "tree": _random_node(rng, count, 2),
+        "tree": _random_tree(rng, count, 2),
         **_sometimes(rng, 0.9, explore=rng.choice(SHARES)),
         **_sometimes(rng, 0.4, groups=groups, group_salt="ß", unknown_key=[1]),
         **({"paused": True} if number % 100 == 7 else {}),
@@ -125,14 +152,16 @@ def random_document(rng, number):
 def random_request(rng, policy):
     names = [7 if arm["name"] == "7" else arm["name"] for arm in policy["arms"]]
     serial = rng.randrange(10**9)
+    fields = [*FIELDS, f"$seen:{rng.choice(names)}"]
     return {
         "id": rng.choice([serial, f"req-{serial}", f"{rng.choice(NAMES)}{serial}é"]),
         "ts": NOW + rng.randint(-1, 1),
-        "context": {field: rng.choice(VALUES) for field in FIELDS if rng.random() < 0.8},
+        "context": {field: rng.choice(VALUES) for field in fields if rng.random() < 0.8},
         **_sometimes(
             rng,
             0.6,
             candidates=rng.choices([*names, "stranger"], k=rng.randint(0, len(names) + 1)),
+            seen={str(name): rng.randint(0, 4) for name in rng.choices(names, k=3)},
             user=rng.choice(["", serial % 1000, f"ユーザー{serial % 1000}"]),
         ),
     }

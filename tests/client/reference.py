@@ -70,14 +70,43 @@ def path_up(node, context):
     """From the leaf to the root."""
     if "weights" in node:
         return [node]
+    return [*path_up(node["children"][child_of(node, context)], context), node]
+
+
+def child_of(node, context):
     value = context.get(node["field"])
     if "edges" not in node:
-        child = node["values"].get(category(value), node["default"])
-    elif number(value) is None:
-        child = node["default"]
-    else:
-        child = sum(edge <= number(value) for edge in node["edges"])
-    return [*path_up(node["children"][child], context), node]
+        return node["values"].get(category(value), node["default"])
+    if number(value) is None:
+        return node["default"]
+    return sum(edge <= number(value) for edge in node["edges"])
+
+
+def times_seen(arm, request):
+    in_context = request.get("context", {}).get("$seen:" + arm["name"])
+    return number(request.get("seen", {}).get(arm["name"], in_context)) or 0
+
+
+def scored_leaf(scores, arms, eligible, request):
+    context, n = request.get("context", {}), len(scores["arms"])
+    rows = [scores["base"], *(it["rows"][child_of(it, context)] for it in scores.get("terms", []))]
+
+    def score(arm, d):
+        k = scores["arms"].index(arm)
+        total = sum(row[(d * n + k) % len(row)] for row in rows)
+        if wear := scores.get("wear"):
+            total += wear["rows"][sum(e <= times_seen(arms[arm], request) for e in wear["edges"])][
+                k
+            ]
+        return total
+
+    draws = range(scores["draws"])
+    table = {i: [score(i, d) for d in draws] for i in eligible if i in scores["arms"]}
+    weights = [
+        sum(i in table and table[i][d] == max(it[d] for it in table.values()) for d in draws)
+        for i in range(len(arms))
+    ]
+    return table and {"weights": weights, "order": sorted(table, key=lambda i: (-sum(table[i]), i))}
 
 
 def eligible_arms(document, request):
@@ -90,6 +119,7 @@ def eligible_arms(document, request):
         and arm.get("starts", ts) <= ts < arm.get("ends", ts + 1)
         and all(meets(rule, context.get(f)) for f, rule in arm.get("requires", {}).items())
         and arm.get("max_share", M) > 0
+        and times_seen(arm, request) < arm.get("frequency_cap", math.inf)
     ]
 
 
@@ -156,6 +186,9 @@ def draw(document, request):
         return None
     group = group_of(document, request)
     path = path_up(group["tree"], request.get("context", {}))
+    scores = group["tree"].get("scores")
+    if leaf := scores and scored_leaf(scores, document["arms"], eligible, request):
+        path = [leaf]
     explore = group.get("explore", document.get("explore", 0))
     x, tickets = count_tickets(document["arms"], eligible, path, explore)
     t = hashed(document["campaign"], "arm", category(request["id"]))

@@ -19,6 +19,8 @@ def refused():
     leaf = good["tree"]
     branch = {"field": "hour", "edges": [1], "children": [leaf, leaf], "default": 0}
     group = {"name": "control", "share": 600_000, "tree": leaf}
+    scores = {"arms": [0, 1], "draws": 2, "base": [1, 2, 3, 4]}
+    term = {"field": "hour", "edges": [1], "rows": [[0, 0], [1, 0]], "default": 0}
     deep = leaf
     for _ in range(65):
         deep = {"field": "f", "values": {}, "children": [deep], "default": 0}
@@ -50,6 +52,20 @@ def refused():
         "shares over 1": {"groups": [group, group | {"name": "challenger"}]},
         "a group named main": {"groups": [group | {"name": "main"}]},
     }
+    faults = {
+        "no draws": {"draws": 0, "base": [1, 2]},
+        "no such arm": {"arms": [0, 2]},
+        "arms out of order": {"arms": [1, 0]},
+        "a row of the wrong length": {"base": [1, 2, 3]},
+        "a score over 2^20": {"base": [0, 2**20 + 1]},
+        "no such default row": {"terms": [term | {"default": 2}]},
+        "too few rows": {"terms": [term | {"edges": [1, 2]}]},
+        "too many terms": {"terms": [term] * 65},
+        "too little wear": {"wear": {"edges": [1], "rows": [[0, 0]]}},
+    }
+    for why, fault in faults.items():
+        changes[f"scores with {why}"] = {"tree": leaf | {"scores": scores | fault}}
+    changes["a cap that is text"] = {"arms": [{"name": "a"}, {"name": "b", "frequency_cap": "3"}]}
     return [{"why": why, "document": good | change} for why, change in changes.items()]
 
 

@@ -1,4 +1,4 @@
-import { type Context, recordable } from "./values.js";
+import { type Context, exposure, recordable } from "./values.js";
 
 export type Slice = "explore" | "policy" | "control" | "fallback";
 
@@ -35,12 +35,15 @@ export class Choice {
     readonly group?: string,
     /** The eligible ones. */
     readonly candidates?: readonly string[],
+    /** Of an arm that is a combination. */
+    readonly parts?: Readonly<Record<string, string>>,
   ) {}
 
   /** The event to send when the ad is shown. Its time is `ts`, the request's, or else now. */
   impression(ts: number = this.asked.ts ?? Date.now()): Impression {
-    const { asked, ...drawn } = this;
-    const event = { ...asked, ts, context: recordable(asked.context), ...drawn };
+    const { asked, parts: _, ...drawn } = this;
+    const context = { ...recordable(asked.context), ...exposure(asked.context, this.arm) };
+    const event = { ...asked, ts, context, ...drawn };
     const present = Object.entries(event).filter(([, value]) => value !== undefined);
     return Object.fromEntries(present) as unknown as Impression;
   }

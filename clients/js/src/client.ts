@@ -5,7 +5,7 @@ import { parse, type Rate, TICKETS } from "./document.js";
 import { BadDocument, NoChoice } from "./errors.js";
 import { Gateway, type HttpOptions, type Policies } from "./gateway.js";
 import { Policy } from "./policy.js";
-import { asName, asUser, type Context, type Name } from "./values.js";
+import { asName, asUser, type Context, type Name, type Seen, withSeen } from "./values.js";
 
 const WAIT_SECONDS = 20;
 // A cache in front of the gateway may answer at once; don't spin on it.
@@ -20,6 +20,8 @@ export interface Request {
   user?: Name;
   /** Epoch milliseconds; by default, now. */
   ts?: number;
+  /** How often this user has seen each arm. */
+  seen?: Seen;
 }
 
 export interface ChooseRequest extends Request {
@@ -81,7 +83,7 @@ export class Client {
     const asked = {
       campaign: asName(campaign, "campaign"),
       id: asName(request.id, "id"),
-      context: { ...request.context },
+      context: withSeen(request.context, request.seen),
       user: asUser(request.user),
       ts: request.ts,
     };
@@ -100,7 +102,8 @@ export class Client {
       let seat = rest < 0 ? Math.floor(ticket / exploreEach) : -1;
       while (rest >= 0) rest -= tickets[++seat] - exploreEach;
       const { version } = policy.document;
-      return new Choice(asked, arms[seat], tickets[seat] / TICKETS, slice, version, group.name, arms);
+      const [arm, chance] = [arms[seat], tickets[seat] / TICKETS];
+      return new Choice(asked, arm, chance, slice, version, group.name, arms, policy.parts(arm));
     } catch (error) {
       if (!(error instanceof NoChoice) || request.default === undefined) throw error;
       return new Choice(asked, asName(request.default, "default"), 1, "fallback");
@@ -109,13 +112,13 @@ export class Client {
 
   /** Each eligible arm's propensity, given `group`, else that of `user` or `id`, else `main`. */
   probabilities(campaign: Name, request: Request & { group?: string } = {}): Record<string, number> {
-    const { id, user, context, candidates, ts } = request;
+    const { id, user, context, candidates, ts, seen } = request;
     const policy = this.#policy(asName(campaign, "campaign"));
     const group =
       request.group === undefined
         ? policy.groupOf(asUser(user) ?? (id === undefined ? undefined : asName(id, "id")))
         : policy.groupNamed(request.group);
-    const { arms, tickets } = policy.lottery(group, context ?? {}, candidates, ts);
+    const { arms, tickets } = policy.lottery(group, withSeen(context, seen), candidates, ts);
     return Object.fromEntries(arms.map((arm, seat) => [arm, tickets[seat] / TICKETS]));
   }
 

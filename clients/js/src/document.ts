@@ -1,12 +1,17 @@
 // Checks a whole policy document on arrival, so that no request can stumble on it later.
 
 import { BadDocument } from "./errors.js";
+import { SEEN_PREFIX } from "./values.js";
 
 export const TICKETS = 2 ** 32;
 export const MILLION = 1_000_000;
-const FORMAT = 1;
+const FORMAT = 2;
 const MAX_ARMS = 10_000;
 const MAX_DEPTH = 64;
+const MAX_DRAWS = 64;
+const MAX_TERMS = 64;
+const MAX_SCORE = 2 ** 20;
+const MAX_SUMS = 2 ** 16;
 
 /** The goal per impression. While `provisional`, it covers ages up to `horizon` ms only. */
 export interface Rate {
@@ -31,6 +36,9 @@ export interface Arm {
   minShare: number;
   maxShare: number;
   rate?: Rate;
+  frequencyCap?: number;
+  seenField: string;
+  parts?: Readonly<Record<string, string>>;
 }
 
 /** What a node has, or takes from its ancestors. */
@@ -44,12 +52,24 @@ export interface Leaf extends Inheritance {
   weights: number[];
 }
 
-export interface Branch {
+/** Picks a child by one field of the context. */
+export interface Fork<Child> {
   field: string;
-  byCategory?: Map<string | undefined, Leaf | Branch>;
+  byCategory?: Map<string | undefined, Child>;
   edges: number[];
-  children: (Leaf | Branch)[];
-  fallback: Leaf | Branch;
+  children: Child[];
+  fallback: Child;
+}
+
+export interface Branch extends Fork<Leaf | Branch> {}
+
+/** A row has a score for each scored arm, or for each in each draw. */
+export interface Scores {
+  arms: number[];
+  draws: number;
+  base: number[];
+  terms: Fork<number[]>[];
+  wear?: { edges: number[]; rows: number[][] };
 }
 
 export interface Group {
@@ -58,6 +78,7 @@ export interface Group {
   ticketEnd: number;
   explore: number;
   tree: Leaf | Branch;
+  scores?: Scores;
 }
 
 export interface PolicyDocument {
@@ -103,8 +124,8 @@ function integer(value: unknown, place: string, most = 2 ** 53): number {
 
 export function parse(raw: unknown): PolicyDocument {
   const fields = object(typeof raw === "string" ? decode(raw) : raw, "the document");
-  if (integer(fields.format, "format") !== FORMAT) {
-    throw new BadDocument(`format is ${fields.format}; this client reads ${FORMAT}: upgrade it`);
+  if (!integer(fields.format, "format") || (fields.format as number) > FORMAT) {
+    throw new BadDocument(`format is ${fields.format}; this client reads 1 to ${FORMAT}: upgrade it`);
   }
   const arms = list(fields.arms, "arms").map((arm) => parseArm(object(arm, "an arm")));
   const names = new Set(arms.map((arm) => arm.name));
@@ -130,8 +151,16 @@ function decode(json: string): unknown {
 }
 
 function parseArm(fields: Fields): Arm {
+  const name = text(fields.name, "an arm's name");
+  const parts = Object.entries(object(fields.parts ?? {}, "parts"));
+  const cap = fields.frequency_cap;
   return {
-    name: text(fields.name, "an arm's name"),
+    name,
+    frequencyCap: cap === undefined ? undefined : integer(cap, "frequency_cap"),
+    seenField: SEEN_PREFIX + name,
+    parts: parts.length
+      ? Object.freeze(Object.fromEntries(parts.map(([part, it]) => [part, text(it, "a part")])))
+      : undefined,
     paused: flag(fields.paused, "an arm's paused"),
     starts: bound(fields.starts, "starts", -Infinity),
     ends: bound(fields.ends, "ends", Infinity),
@@ -169,6 +198,7 @@ function parseGroups(document: Fields, armCount: number): Group[] {
     ticketEnd: Math.floor((TICKETS * shares) / MILLION),
     explore: integer(fields.explore ?? document.explore ?? 0, "explore", MILLION),
     tree: parseNode(fields.tree, nothing, 0),
+    scores: parseScores((fields.tree as Fields).scores, armCount),
   });
   let shares = 0;
   const groups = list(document.groups ?? [], "groups").map((listed) => {
@@ -214,8 +244,12 @@ function parseNode(raw: unknown, above: Inheritance, depth: number): Leaf | Bran
     return { ...inherited, weights: checked(weights, usable, "weights", "one for each arm, not all 0") };
   }
   if (depth === MAX_DEPTH) throw new BadDocument(`the tree is more than ${MAX_DEPTH} branches deep`);
-  const field = text(fields.field, "a node's field");
   const children = list(fields.children, "children").map((c) => parseNode(c, inherited, depth + 1));
+  return parseFork(fields, children);
+}
+
+function parseFork<Child>(fields: Fields, children: Child[]): Fork<Child> {
+  const field = text(fields.field, "a node's field");
   const child = (index: unknown) => children[integer(index, "a child index", children.length - 1)];
   const fallback = child(fields.default);
   if (fields.edges === undefined) {
@@ -223,8 +257,37 @@ function parseNode(raw: unknown, above: Inheritance, depth: number): Leaf | Bran
     const byCategory = new Map(values.map(([category, index]) => [category, child(index)]));
     return { field, byCategory, edges: [], children, fallback };
   }
-  const edges = list(fields.edges, "edges").map((edge) => number(edge, "an edge"));
-  const rising = edges.every((edge, index) => index === 0 || edges[index - 1] < edge);
-  checked(edges, rising && edges.length < children.length, "edges", "rising, fewer than children");
+  const edges = parseEdges(fields.edges, children.length);
   return { field, byCategory: undefined, edges, children, fallback };
+}
+
+const rising = (numbers: number[]) => numbers.every((it, at) => at === 0 || numbers[at - 1] < it);
+
+function parseEdges(raw: unknown, bins: number): number[] {
+  const edges = list(raw, "edges").map((edge) => number(edge, "an edge"));
+  return checked(edges, rising(edges) && edges.length < bins, "edges", "rising, fewer than bins");
+}
+
+function parseScores(raw: unknown, armCount: number): Scores | undefined {
+  if (raw === undefined) return undefined;
+  const fields = object(raw, "scores");
+  const arms = integers(fields.arms, "scores.arms", armCount - 1);
+  const draws = integer(fields.draws, "scores.draws", MAX_DRAWS);
+  const size = arms.length * draws;
+  checked(arms, size > 0 && size <= MAX_SUMS && rising(arms), "scores.arms", "rising indexes");
+  function row(listed: unknown, longest = size): number[] {
+    const scores = integers(listed, "a row of scores", MAX_SCORE);
+    const fits = scores.length === arms.length || scores.length === longest;
+    return checked(scores, fits, "a row of scores", "one for each scored arm, or arm and draw");
+  }
+  const terms = list(fields.terms ?? [], "terms").map((listed) => {
+    const term = object(listed, "a term");
+    return parseFork(term, list(term.rows, "rows").map((it) => row(it)));
+  });
+  checked(terms.length, terms.length <= MAX_TERMS, "the number of terms", `at most ${MAX_TERMS}`);
+  const scores = { arms, draws, base: row(fields.base), terms };
+  if (fields.wear === undefined) return scores;
+  const wear = object(fields.wear, "wear");
+  const rows = list(wear.rows, "wear.rows").map((it) => row(it, arms.length));
+  return { ...scores, wear: { edges: parseEdges(wear.edges, rows.length), rows } };
 }

@@ -3,4 +3,4 @@ export { type ChooseRequest, Client, type Health, type Request } from "./client.
 export type { Rate } from "./document.js";
 export { BadDocument, NoChoice, Unavailable } from "./errors.js";
 export type { HttpOptions } from "./gateway.js";
-export type { Context, Name } from "./values.js";
+export type { Context, Name, Seen } from "./values.js";

@@ -2,6 +2,7 @@
 
 import type { Arm, Condition, Group, Leaf, PolicyDocument, Rate } from "./document.js";
 import { NoChoice } from "./errors.js";
+import { leafOf, scoredLeaf, timesSeen } from "./forks.js";
 import { hash, saltedSeed } from "./hashing.js";
 import { type Shares, shareOut } from "./tickets.js";
 import { asCategory, asName, asNumber, type Context, type Name } from "./values.js";
@@ -25,26 +26,13 @@ function obstacle(arm: Arm, context: Context, ts: number): string | undefined {
   if (arm.maxShare === 0) return "has a maximum share of 0";
   if (ts < arm.starts) return "has not started";
   if (ts >= arm.ends) return "has ended";
+  if (arm.frequencyCap !== undefined && timesSeen(arm, context) >= arm.frequencyCap) {
+    return "has reached its frequency cap";
+  }
   for (const condition of arm.requires) {
     if (!holds(condition, context)) return `requires another ${condition.field}`;
   }
   return undefined;
-}
-
-function leafOf(group: Group, context: Context): Leaf {
-  let node = group.tree;
-  while ("field" in node) {
-    const value = context[node.field];
-    const number = node.byCategory ? undefined : asNumber(value);
-    if (number === undefined) {
-      node = node.byCategory?.get(asCategory(value)) ?? node.fallback;
-    } else {
-      let bin = 0;
-      while (bin < node.edges.length && node.edges[bin] <= number) bin++;
-      node = node.children[bin];
-    }
-  }
-  return node;
 }
 
 export class Policy {
@@ -101,6 +89,8 @@ export class Policy {
       const why = causes.slice(0, 5).join(", ") || "none of the candidates is an arm";
       throw this.#refusal(`has no eligible arm: ${why}`);
     }
+    const scored = group.scores && scoredLeaf(group.scores, arms, eligible, context);
+    if (scored) return this.#enter(scored, eligible, group);
     const leaf = leafOf(group, context);
     const key = arms.length <= 53 ? bits : String.fromCharCode(...eligible);
     return this.#lotteries.get(leaf)?.get(key) ?? this.#remember(leaf, key, eligible, group);
@@ -111,6 +101,10 @@ export class Policy {
     const overall = index === undefined ? undefined : this.document.arms[index].rate;
     if (!overall) throw this.#refusal(`has no rate for "${arm}"`);
     return { ...overall, mean: leafOf(this.#main, context).rates[index!] ?? overall.mean };
+  }
+
+  parts(arm: string): Arm["parts"] {
+    return this.document.arms[this.#indexes.get(arm)!].parts;
   }
 
   #offered(candidates: readonly Name[]): boolean[] {
@@ -129,10 +123,15 @@ export class Policy {
       this.#lotteries.clear();
       this.#cached = 1;
     }
-    const { exploreEach, tickets } = shareOut(arms, eligible, leaf, group.explore);
-    const lottery = { exploreEach, tickets, arms: Object.freeze(eligible.map((i) => arms[i].name)) };
+    const lottery = this.#enter(leaf, eligible, group);
     this.#lotteries.set(leaf, (this.#lotteries.get(leaf) ?? new Map()).set(key, lottery));
     return lottery;
+  }
+
+  #enter(leaf: Leaf, eligible: number[], group: Group): Lottery {
+    const { arms } = this.document;
+    const { exploreEach, tickets } = shareOut(arms, eligible, leaf, group.explore);
+    return { exploreEach, tickets, arms: Object.freeze(eligible.map((i) => arms[i].name)) };
   }
 
   #refusal(reason: string): NoChoice {

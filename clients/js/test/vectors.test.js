@@ -39,3 +39,12 @@ test("every bad document is refused", () => {
     assert.throws(() => Client.fromDocuments([document]), BadDocument, why);
   }
 });
+
+test("a choice tells its parts, and an impression its exposure", () => {
+  const arms = [{ name: "a", frequency_cap: 3 }, { name: "b", parts: { image: "sea" } }];
+  const document = { format: 2, campaign: "c", version: 1, arms, tree: { weights: [1, 1] } };
+  const choice = Client.fromDocuments([document]).choose("c", { id: 1, seen: { a: 3, b: 2 } });
+  const { context, parts } = choice.impression();
+  assert.deepEqual([choice.parts, parts], [{ image: "sea" }, undefined]);
+  assert.deepEqual(context, { "$seen:a": 3, "$seen:b": 2, $seen: 2, $seen_any: 5 });
+});
