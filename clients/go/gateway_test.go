@@ -59,7 +59,7 @@ func TestFollowingTheGateway(t *testing.T) {
 	}
 
 	for problem, body := range map[string]string{
-		"503": "down", "older": serving("blue", 1, 1), "format is 3": serving("blue", 2, 3), "unmarshal": "7",
+		"503": "down", "older": serving("blue", 1, 1), "format is 3": serving("blue", 3, 3), "unmarshal": "7",
 	} {
 		documents.Store(body)
 		eventually(t, problem, func() bool {
