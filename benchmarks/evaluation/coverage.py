@@ -17,9 +17,9 @@ class Record:
 
 
 def measure(
-    world: Shop, runs: int, rows: int, drop: tuple[str, ...] = (), **options
+    world: Shop, runs: int, rows: int, drop: tuple[str, ...] = (), first: int = 0, **options
 ) -> dict[str, Record]:
-    logs = (world.log(rows, seed).drop_columns(drop) for seed in range(runs))
+    logs = (world.log(rows, seed).drop_columns(drop) for seed in range(first, first + runs))
     found = [analysis.evaluate(log, world.target, **options).estimates for log in logs]
     truth, gap, records = world.truth, world.truth - world.logged_truth, {}
     for name in found[0]:
@@ -34,7 +34,8 @@ def measure(
     return records
 
 
-def report(runs: int, rows: int = 10_000) -> None:
+def report(seeds: range, rows: int = 10_000) -> None:
+    runs = len(seeds)
     cases = {
         "candidate sets, uniform logging": (Shop(uniform=True), ()),
         "candidate sets, skewed logging": (Shop(), ()),
@@ -44,7 +45,7 @@ def report(runs: int, rows: int = 10_000) -> None:
     for title, (world, drop) in cases.items():
         print(f"\n{title}: {runs:,} logs of {rows:,} rows, true value {world.truth:.4f}")
         print(f"{'':16}{'bias':>10}{'its error':>10}{'spread':>10}{'covered':>9}{'paired':>8}")
-        for name, it in measure(world, runs, rows, drop).items():
+        for name, it in measure(world, runs, rows, drop, seeds.start).items():
             print(
                 f"{name:16}{it.bias:+10.5f}{it.deviation / runs**0.5:10.5f}{it.deviation:10.5f}"
                 f"{1 - it.misses / runs:9.1%}{1 - it.difference_misses / runs:8.1%}"

@@ -79,12 +79,12 @@ def loss_is_caught(seed: int, arms: int, loss: float = 0.02, impressions: int = 
     return any(sample_ratio_mismatch(it).detected for it in looks)
 
 
-def report(runs: int) -> None:
-    print(f"{runs:,} A/A runs of four arms, each looked at 100 times; the share that ever report")
+def report(seeds: range) -> None:
+    print(f"{len(seeds):,} A/A runs of four arms, looked at 100 times; the share that ever report")
     for title, scenario in SCENARIOS.items():
         rows = 100 if scenario.delayed else 500  # its whole history is summed at each look
-        alarms = np.mean([false_alarms(scenario, seed, rows=rows) for seed in range(runs)], axis=0)
+        alarms = np.mean([false_alarms(scenario, seed, rows=rows) for seed in seeds], axis=0)
         print(f"{title:34}a winner {alarms[0]:5.1%}   a mismatch {alarms[1]:5.1%}", flush=True)
     for arms in (2, 10):
-        caught = np.mean([loss_is_caught(seed, arms) for seed in range(runs)])
+        caught = np.mean([loss_is_caught(seed, arms) for seed in seeds])
         print(f"A 2% loss in a tenth of the traffic, {arms} arms: caught in {caught:.1%} of runs")

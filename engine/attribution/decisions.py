@@ -49,6 +49,7 @@ class Terms(NamedTuple):
     refund_ms: int = 0
     fields: int = 0  # a digest, to tell whether two cells can be compared
     advertiser: str = ""
+    archive: bool = False
 
 
 def terms_label(terms: Terms) -> str:
@@ -58,9 +59,14 @@ def terms_label(terms: Terms) -> str:
 def terms_of(name: str, campaign: Campaign | None) -> str:
     """The label of the terms for a new impression."""
     if not campaign:
-        return _label(name, DEFAULT_WINDOWS, (), Crediting(), None)
+        return _label(name, DEFAULT_WINDOWS, (), Crediting(), None, False)
     return _label(
-        name, campaign.windows, campaign.tallied_fields, campaign.conversions, campaign.advertiser
+        name,
+        campaign.windows,
+        campaign.tallied_fields,
+        campaign.conversions,
+        campaign.advertiser,
+        campaign.archive,
     )
 
 
@@ -71,11 +77,12 @@ def _label(
     fields: tuple[ContextField, ...],
     crediting: Crediting,
     advertiser: str | None,
+    archive: bool,
 ) -> str:
     spans = (windows.impression_ms, windows.conversion_ms, windows.view_ms, windows.lateness_ms)
     refund_ms = max(crediting.refund_window_ms(windows.conversion_ms), *spans[1:3])
     digest = zlib.crc32(orjson.dumps(fields))
-    return terms_label(Terms(name, *spans, refund_ms, digest, advertiser or ""))
+    return terms_label(Terms(name, *spans, refund_ms, digest, advertiser or "", archive))
 
 
 @lru_cache(maxsize=1 << 14)

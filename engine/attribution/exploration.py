@@ -1,11 +1,12 @@
-"""The exploration topic's records: each uniform decision, with its outcomes so far."""
+"""The records of the exploration topic and the archive: a decision, with its outcomes so far."""
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
 from engine.attribution.judge import NONE, Verdicts
-from engine.events.kinds import EXPLORE
+from engine.events.kinds import EXPLORE, SLICES
+from policies.arrays import Flags
 from state import columns
 from streams.topics import Record
 
@@ -34,11 +35,24 @@ class _Head(msgspec.Struct, gc=False):
     cost: float
     click_closes: int
     conversion_closes: int
-    slice: str = "explore"
+    slice: str | None
 
 
 def exploration_records(before: Verdicts, after: Verdicts) -> list[Record]:
-    chosen = np.flatnonzero(after.rows["slice"].to_numpy() == EXPLORE)
+    return _records(
+        before, after, *(it.rows["slice"].to_numpy() == EXPLORE for it in (before, after))
+    )
+
+
+def archive_records(before: Verdicts, after: Verdicts) -> list[Record]:
+    kept = [np.array([it.archive for it in side.terms.distinct], bool) for side in (before, after)]
+    if not (kept[0].any() or kept[1].any()):
+        return []
+    return _records(before, after, kept[0][before.terms.codes], kept[1][after.terms.codes])
+
+
+def _records(before: Verdicts, after: Verdicts, was_logged: Flags, logged: Flags) -> list[Record]:
+    chosen = np.flatnonzero(logged)
     rows = after.rows.take(chosen)
     ts, terms, codes = after.ts[chosen], after.terms, after.terms.codes[chosen]
     click_ts, conversion_ts = after.click_ts[chosen], after.conversion_ts[chosen]
@@ -59,14 +73,15 @@ def exploration_records(before: Verdicts, after: Verdicts) -> list[Record]:
         (rows["cost_micros"].to_numpy() / 1e6).tolist(),
         (ts + terms.impression_ms[codes]).tolist(),
         (ts + np.where(clicked, terms.conversion_ms[codes], terms.view_ms[codes])).tolist(),
+        [SLICES[code] or None for code in rows["slice"].to_numpy().tolist()],
     )
     # Two JSON objects become one, without parsing the stored one again.
     pairs = zip(ids, map(msgspec.json.encode, heads), rows["detail"].to_pylist(), strict=True)
     records: list[Record] = [
         (id_.encode(), b"%b,%b" % (head[:-1], detail[1:])) for id_, head, detail in pairs
     ]
-    # An earlier copy of the impression may turn out to be in another slice.
-    were = before.rows["id"].filter(before.rows["slice"].to_numpy() == EXPLORE).to_pylist()
+    # An earlier copy of the impression may turn out to be in another slice, or campaign.
+    were = before.rows["id"].filter(was_logged).to_pylist()
     return records + [(id_.encode(), None) for id_ in sorted(set(were).difference(ids))]
 
 

@@ -50,7 +50,9 @@ def impression_rows(
     found = [(name, campaigns.get(name)) for name in names.dictionary.to_pylist()]
     field_sets = [campaign.tallied_fields if campaign else () for _, campaign in found]
     users = hash_users(given["user"], secret)
-    logged = np.flatnonzero(given["slice"].to_numpy() == EXPLORE)
+    logged = given["slice"].to_numpy() == EXPLORE
+    if any(archives := [bool(campaign and campaign.archive) for _, campaign in found]):
+        logged |= np.array(archives)[columns.codes_of(names)]
     rows = {
         "id": given["id"],
         "ts": given["ts"],
@@ -63,7 +65,7 @@ def impression_rows(
         "propensity": given["propensity"].to_numpy(zero_copy_only=False).astype(np.float32),
         "user": users,
         "cost_micros": _micros(given["cost"]),
-        "detail": _details(given, users, logged),
+        "detail": _details(given, users, np.flatnonzero(logged)),
         "outcomes": empty_bytes(len(decoded)),
     }
     return pa.record_batch(rows, schema=DECISION_SCHEMA)

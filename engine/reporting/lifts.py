@@ -62,6 +62,8 @@ def groups_section(subject: Subject) -> Section | None:
 def arms_section(subject: Subject) -> Section | None:
     if not subject.status and "arm" not in subject.rows:
         return None
+    if subject.status and subject.campaign and subject.campaign.shortlisted:
+        return None
     sums = subject.status.get("arm_sums")
     if subject.status and not sums:
         return Section("arms", "Arms", None, ["No impressions can be compared yet."])

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from engine.attribution.clock import Clock, Patience, Report
 from engine.attribution.decisions import DECISION_SCHEMA, NO_IMPRESSION
-from engine.attribution.exploration import exploration_records
+from engine.attribution.exploration import archive_records, exploration_records
 from engine.attribution.judge import Fates, judge
 from engine.attribution.merge import Merged, merge
 from engine.attribution.outcomes import BY_ID, CLICK, outcomes_of
@@ -105,6 +105,8 @@ class Attribute(Expiring):
             totals.count(kind, fate, events - before.fates[kind, fate])
         records = exploration_records(before, after)
         out.send(self._topics.exploration.name, self._seat.partition, records)
+        if archived := archive_records(before, after):
+            out.send(self._topics.archive.name, self._seat.partition, archived)
         known = np.zeros(len(merged.rows), bool)
         known[found.places] = found.rows["ts"].to_numpy() != NO_IMPRESSION
         measures = signed_measures(before, after, known[merged.changed])
