@@ -2,7 +2,6 @@
 
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable
 
 from engine import metrics
@@ -28,7 +27,7 @@ class Refits:
         self._changed = threading.Condition()
         self._queues: dict[bool, dict[str, Job]] = {True: {}, False: {}}
         self._threads: dict[bool, threading.Thread] = {}
-        self._slow_streaks: Counter[str] = Counter()
+        self._slow_streaks: dict[str, list[float]] = {}  # the latest times, while all are slow
         self._paid_until = {True: 0.0, False: 0.0}  # by whether the campaign is slow
 
     def request(self, name: str, job: Job, urgent: bool) -> None:
@@ -60,20 +59,19 @@ class Refits:
                 self._charge(name, seconds)
 
     def _charge(self, name: str, seconds: float) -> None:
+        streak = [*self._slow_streaks.pop(name, []), seconds][-SLOW_STREAK:]
         if seconds > SLOW_SECONDS:
-            self._slow_streaks[name] += 1
-        else:
-            del self._slow_streaks[name]
+            self._slow_streaks[name] = streak
         slow, now = self._is_slow(name), time.monotonic()
-        if not slow:
-            seconds = min(seconds, SLOW_SECONDS)
+        # Any one refit may also be the first to need some code, so go by the quickest.
+        seconds = min(streak) if slow else min(seconds, SLOW_SECONDS)
         # While both accounts are in use, each has half of the share.
         halved = self._paid_until[not slow] > now
         since = max(self._paid_until[slow], now - SAVINGS_SECONDS)
         self._paid_until[slow] = since + seconds * (1 + halved) / self._share
 
     def _is_slow(self, name: str) -> bool:
-        return self._slow_streaks[name] >= SLOW_STREAK
+        return len(self._slow_streaks.get(name, ())) >= SLOW_STREAK
 
     def _next(self, urgent: bool) -> tuple[str, Job] | None:
         queue = self._queues[urgent]

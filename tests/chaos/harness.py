@@ -20,6 +20,7 @@ from tests.chaos.fleet import Worker
 from tests.support import producers
 from tests.support.cli import Engine, wait_for
 from tests.support.reference import DAY, KINDS, MINUTE, Reference
+from tests.support.rig import Rig
 from tests.support.traffic import CAMPAIGNS, RULES, START, of_kind, traffic
 
 DECISIONS_PER_TICK = 150
@@ -140,6 +141,14 @@ class Harness:
             assert start < time.time() * 1000 - 8 * DAY, "the run is too long for its event times"
 
 
+def compile_first(folder):
+    """Once, or every worker would compile for itself, and lose the work when it is killed."""
+    with Rig(folder, CAMPAIGNS) as rig:
+        for day in range(2):
+            rig.feed(traffic(random.Random(day), 3_000, start=START + day * DAY, label=day))
+        rig.restart()
+
+
 def main():
     kinds = {fault.__name__: fault for fault in faults.ALL}
     parser = argparse.ArgumentParser(description=__doc__)
@@ -155,6 +164,7 @@ def main():
     del deck[options.faults :]
     folder = Path(tempfile.mkdtemp(prefix="banditstream-chaos-"))
     print(f"Logs are in {folder}, and stay there if the run fails.", flush=True)
+    compile_first(folder / "embedded")
     for run, first in enumerate(range(0, options.faults, options.per_run)):
         # Four runs in a row try two and three workers, each with and without expiry.
         expiring, workers = (run + options.seed) % 2 == 0, options.workers or 2 + run // 2 % 2

@@ -37,6 +37,10 @@ def test_compiling_in_the_first_refits_holds_up_no_later_one(refit):
     assert all(refit("spring", seconds) for seconds in (600, 600, 0.001, 600, 0.001, 0.001))
 
 
+def test_nor_does_compiling_in_a_campaign_that_is_slow_anyway(refit):
+    assert all(refit("huge", seconds) for seconds in (0.02, 0.02, 0.02, 600, 0.02))
+
+
 def test_a_slow_campaign_waits_off_its_own_debt_and_nobody_else_does(refit):
     assert all(refit("huge", 600) for _ in range(refits.SLOW_STREAK))
     assert not refit("huge", 600, patience=0.2)
