@@ -37,7 +37,7 @@ class Gauge:
     def received(self):
         received = Counter()
         for totals in self._read(self._topics.totals):
-            received.update({kind: it["received"] for kind, it in totals["events"].items()})
+            received.update({kind: it.get("received", 0) for kind, it in totals["events"].items()})
         return received
 
     def impressions_learned(self):
