@@ -22,7 +22,7 @@ class Topics:
         self.policies = compacted("policies", 1)
         self.status = compacted("status", 1)
         self.exploration = Topic(f"{prefix}.exploration", partitions, True, 90 * DAY_MS)
-        self.archive = compacted("archive")
+        self.archive = Topic(f"{prefix}.archive", partitions, True, 90 * DAY_MS)
         self.history = Topic(f"{prefix}.history", 1, retention_ms=365 * DAY_MS)
         self.dead_letters = kept_a_week("dead-letters", 1)
 

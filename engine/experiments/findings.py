@@ -1,5 +1,6 @@
 """What experiments add to a campaign's status."""
 
+import logging
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +18,8 @@ from engine.learning.exclusions import admitted
 from policies.settings import DAY_MS, HOUR_MS, MINUTE_MS
 from policies.tallies import Tallies
 
+logger = logging.getLogger(__name__)
+
 _TIMELINE_MS = 30 * DAY_MS
 _TIMELINE_POINTS = 36
 _TIMELINE_ARMS = 8
@@ -29,6 +32,18 @@ def with_findings(
     """`tallies` are of the campaign's whole life, even if it has been `reset`."""
     if campaign.shortlisted:
         return fit  # its arms change with each fit, so they have no history to compare
+    try:
+        return replace(fit, findings=_findings(fit, campaign, tallies, measures, watch, reset))
+    except Exception as error:
+        # Odd data may cost a campaign its report, but not its learning.
+        logger.exception("measuring %r failed", campaign.name)
+        warning = f"Measuring failed ({error!r:.200}), so no lift or guardrail is being checked."
+        return replace(fit, findings={"warnings": [warning]})
+
+
+def _findings(
+    fit: Fit, campaign: Campaign, tallies: Tallies, measures: Measures, watch: Watch, reset: bool
+) -> dict[str, Any]:
     same_tallies = not reset and (not campaign.experiment.groups or campaign.experiment.shared)
     by_arm = fit.model.delays.maturity.shape[1] == len(campaign.arms)
     delays = fit.model.delays if same_tallies and by_arm else None
@@ -46,7 +61,7 @@ def with_findings(
             "arm_sums": arms.published(),
             "warnings": [*alarms, *shifts(observed)],
         }
-    return replace(fit, findings=findings)
+    return findings
 
 
 def withdrawal_of(fit: Fit) -> Withdrawal | None:

@@ -1,13 +1,16 @@
 """The exploration topic, or the archive, as a table."""
 
+import json
+import math
 import sqlite3
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 import msgspec
+import orjson
 
 from engine.errors import InputError
 from engine.files.table import Table
@@ -56,7 +59,7 @@ class Logged:
 
         def row(key: bytes | None, value: bytes | None) -> tuple[bytes | int | None, ...]:
             if value is not None and self.campaign in (None, (owner := decode(value)).campaign):
-                return key, owner.ts, value
+                return key, owner.ts, _plain(value)
             return key, None, None
 
         with closing(sqlite3.connect("")) as scratch:
@@ -69,7 +72,9 @@ class Logged:
                     "SELECT value FROM records WHERE value IS NOT NULL AND rowid IN "
                     "(SELECT max(rowid) FROM records GROUP BY key) ORDER BY ts, key"
                 )
-                yield (found.fetchone() or self._nothing())[0]
+                if not (first := found.fetchone()):
+                    self._refuse()
+                yield first[0]
                 yield from (value for (value,) in found)
             except sqlite3.OperationalError as error:
                 raise InputError(
@@ -85,7 +90,7 @@ class Logged:
                 table.name, table.row_word = self.topic.name, "decision"
                 yield table
 
-    def _nothing(self) -> tuple[bytes]:
+    def _refuse(self) -> NoReturn:
         whose = f" of the campaign {self.campaign!r}" if self.campaign else ""
         holds = (
             "the impressions of campaigns with `archive: true`"
@@ -96,3 +101,19 @@ class Logged:
             f"{self.topic.name} has no decisions{whose}. It holds {holds}, once a worker has read "
             "them"
         )
+
+
+def _plain(record: bytes) -> bytes:
+    """One line that any parser reads. A context is logged as it came, and may be neither."""
+    try:
+        orjson.loads(record)
+    except orjson.JSONDecodeError:
+
+        def number(text: str) -> float | None:
+            value = float(text)
+            whole = text.lstrip("-").isdigit() and abs(value) < 2**63
+            return int(text) if whole else value if math.isfinite(value) else None
+
+        text = record.decode(errors="replace")
+        return orjson.dumps(json.loads(text, parse_float=number, parse_int=number))
+    return record.replace(b"\n", b" ").replace(b"\r", b" ")

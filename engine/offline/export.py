@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import orjson
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -97,7 +98,7 @@ def _table(logged: Logged, records: list[bytes]) -> pa.Table:
         "conversion_open": conversion_open,
     }
     contexts = columns["context"].dictionary_encode()
-    objects = [msgspec.json.decode(it) for it in contexts.dictionary.to_pylist()]
+    objects = [orjson.loads(it) for it in contexts.dictionary.to_pylist()]
     for field in _fields(logged):
         read, type_ = (as_number, pa.float64()) if field.numeric else (as_category, pa.string())
         found = pa.array([read(it.get(field.name)) for it in objects], type_)

@@ -109,7 +109,9 @@ def _one_of(asked: str | None, names: list[str]) -> str:
     if not names:
         raise InputError("no campaign is in effect; apply one and run a worker, or use --log FILE")
     close = get_close_matches(asked, names, 1) if asked else []
-    remedy = f"did you mean {close[0]!r}?" if close else f"name one of {sorted(names)[:20]}"
+    remedy = (
+        f"did you mean {close[0]!r}?" if close else f"name a campaign: one of {sorted(names)[:20]}"
+    )
     raise InputError(f"{asked!r} is no campaign in effect; {remedy}" if asked else remedy)
 
 

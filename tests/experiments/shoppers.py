@@ -3,6 +3,7 @@
 import numpy as np
 
 from banditstream import Client
+from tests.support.cli import Engine
 from tests.support.reference import HOUR
 from tests.support.traffic import START
 
@@ -47,3 +48,10 @@ class Shoppers:
 
     def document(self, rig):
         return rig.documents(rig.topics.policies)[self.campaign]
+
+
+def commands(folder):
+    """The command line, on what a rig has left in this folder."""
+    engine = Engine(folder)
+    engine.flags = ["--data", str(folder)]
+    return engine

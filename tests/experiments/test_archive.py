@@ -5,8 +5,8 @@ import orjson
 import pandas as pd
 import pytest
 
-from tests.experiments.shoppers import Shoppers
-from tests.support.cli import Engine, wait_for
+from tests.experiments.shoppers import Shoppers, commands
+from tests.support.cli import wait_for
 from tests.support.reference import HOUR
 from tests.support.rig import Rig
 from tests.support.traffic import START, of_kind
@@ -79,6 +79,19 @@ def test_every_decision_is_archived_once_across_a_kill(engine):
     )
 
 
+def test_an_odd_context_costs_only_its_own_value(tmp_path):
+    contexts = [b'{"device":"ios","x":1e999}', b'{\n"device":\r\n"ios"}', b'{"device":"ios"}']
+    shown = b'{"id":%d,"ts":%d,"campaign":"spring","arm":"red","context":%b}'
+    with Rig(tmp_path, {"spring": SPRING | {"archive": True}}) as rig:
+        rig.feed()
+        events = [("impressions", shown % (n, START + n, it)) for n, it in enumerate(contexts)]
+        rig.feed([*events, ("clicks", {"id": "stray", "ts": START + HOUR})])
+    engine, path = commands(tmp_path), tmp_path / "out.parquet"
+    engine.call("export", path)
+    assert pd.read_parquet(path).context_device.tolist() == ["ios"] * 3
+    assert "From 3 logged decisions" in engine.call("report", "--source", "archive")
+
+
 def test_a_decision_keeps_the_archiving_that_it_was_stored_under(tmp_path):
     def shown(id_, **more):
         return "impressions", {"id": id_, "ts": START, "campaign": "spring", "arm": "red", **more}
@@ -95,8 +108,7 @@ def test_a_decision_keeps_the_archiving_that_it_was_stored_under(tmp_path):
         (record,) = rig.documents(rig.topics.archive).values()
     assert (record["id"], record["clicked"], record["slice"]) == ("during", True, None)
 
-    engine, path = Engine(tmp_path), tmp_path / "out.parquet"
-    engine.flags = ["--data", str(tmp_path)]
+    engine, path = commands(tmp_path), tmp_path / "out.parquet"
     assert "explore slice only" in engine.call("export", path)
     assert "exists" in engine.attempt("export", path).output
     assert "has no decisions" in engine.attempt("export", path, "--force", "--campaign", "x").output

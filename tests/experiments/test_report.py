@@ -9,22 +9,15 @@ import pytest
 from playwright.sync_api import expect
 
 from banditstream import analysis
-from tests.experiments.shoppers import Shoppers
+from tests.experiments.shoppers import Shoppers, commands
 from tests.gateway.support import gateway
 from tests.gateway.test_dashboard import browser, page  # noqa: F401
-from tests.support.cli import Engine
 from tests.support.reference import DAY, HOUR
 from tests.support.rig import Rig
 from tests.support.traffic import START
 
 CAMPAIGN = "</title><img src=x onerror=document.title='owned'>"
 GOOD, PLAIN = "<b>red</b> $x^$ 赤", '"><script>document.title="owned"</script>'
-
-
-def commands(folder):
-    engine = Engine(folder)
-    engine.flags = ["--data", str(folder)]
-    return engine
 
 
 def report(folder, *words):

@@ -27,7 +27,8 @@ pytestmark = pytest.mark.kafka
 
 PASSWORD = "s3cret-of-the-test"
 MECHANISMS = {"worker": "SCRAM-SHA-512", "client": "SCRAM-SHA-256"}  # the rest use PLAIN
-PLAIN_USERS = ("worker", "client", "setup", "sender", "viewer", "operator", "gateway", "lacking")
+PLAIN_USERS = ("worker", "client", "setup", "sender", "viewer", "operator", "gateway")
+PLAIN_USERS += ("analyst", "lacking")
 SHOWN = {"id": "a", "ts": START, "campaign": "spring", "arm": "red"}
 
 
@@ -125,6 +126,10 @@ def test_the_worker_counts_and_no_log_or_status_holds_the_password(cluster):
     assert viewer.status()["events"]["impressions"]["counted"] == 1
     shown = [viewer.call(*words) for words in (["status"], ["status", "--json"], ["policy"])]
     shown += [viewer.call("history"), cluster.engine("operator").call("dead-letters")]
+    analyst, path = cluster.engine("analyst"), cluster.folder / "decisions.parquet"
+    shown += [analyst.call("report", "spring")]
+    for source in ("archive", "exploration"):
+        assert "has no decisions" in analyst.attempt("export", path, "--source", source).output
     assert "Authenticated" in cluster.first_run.stderr, "the libraries' messages are included"
     assert PASSWORD not in "".join([*shown, cluster.first_run.stderr])
 
