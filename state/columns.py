@@ -53,17 +53,23 @@ def codes_of(column: pa.DictionaryArray) -> NDArray[Any]:
 
 def trim(batch: pa.RecordBatch) -> pa.RecordBatch:
     """Drops the dictionary entries that no row uses."""
-    columns = batch.columns
-    for place, column in enumerate(columns):
-        if isinstance(column, pa.DictionaryArray) and len(column.dictionary) > 1:
-            used = np.zeros(len(column.dictionary), bool)
-            used[codes_of(column)] = True
-            if not used.all():
-                renumbered = np.cumsum(used, dtype=np.int32) - 1
-                columns[place] = labels(
-                    renumbered[codes_of(column)], column.dictionary.filter(used)
-                )
-    return pa.RecordBatch.from_arrays(columns, schema=batch.schema)
+    for place, column in enumerate(batch.columns):
+        if isinstance(column, pa.DictionaryArray) and len(texts := column.dictionary) > 1:
+            used, codes = _renumber(codes_of(column), len(texts))
+            if len(used) < len(texts):
+                batch = batch.set_column(place, batch.field(place), labels(codes, texts.take(used)))
+    return batch
+
+
+@numba.njit(cache=True, nogil=True)
+def _renumber(codes: NDArray[np.int32], size: int) -> tuple[Ints, NDArray[np.int32]]:
+    """The codes in use, and each row's place among them, if some are not in use."""
+    places = np.zeros(size, np.int32)
+    for code in codes:
+        places[code] = 1
+    used = np.flatnonzero(places)
+    places[used] = np.arange(len(used))
+    return used, places[codes[: len(codes) * (len(used) < size)]]
 
 
 def concat(batches: Sequence[pa.RecordBatch], schema: pa.Schema) -> pa.RecordBatch:

@@ -30,7 +30,7 @@ class Admission:
         return replace(conversions, columns=conversions.columns | {"advertiser": advertisers})
 
     def _rejects(self, conversions: Decoded) -> Iterator[Reject]:
-        columns, positions = conversions.columns, conversions.positions
+        columns, positions = conversions.columns, conversions.positions.tolist()
         retracted = columns["retracted"].to_numpy(zero_copy_only=False)
         valued = (columns["value"].to_numpy() != 0) & ~retracted
         priced = _among(columns["currency"], self._currencies)

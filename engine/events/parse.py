@@ -1,13 +1,17 @@
 """Parses each record alone, so that its fate never depends on its batch."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from engine.events import schema
 
 MAX_REASON = 300
+# A piece's objects are made, read and freed within the processor's cache, which halves their cost.
+PIECE = 2_000
 
 _STRINGS_AND_SCALARS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[^\[\]{}"]++', re.DOTALL)
 
@@ -23,25 +27,34 @@ class Parsed(NamedTuple):
     rejects: list[Reject]
 
 
-def parse_json(parse: Callable[[Any], Any], values: Sequence[bytes | None]) -> Parsed:
-    sizes: Any = map(len, values)  # type: ignore[arg-type]
-    try:
-        if max(sizes, default=0) > 2 * schema.MAX_DEPTH:
-            values = list(map(_shallow, values))
-        return Parsed(list(map(parse, values)), range(len(values)), [])
-    except (ValueError, TypeError, RecursionError):
-        return parse_each(lambda value: parse(_shallow(value)), values)
+def parse_json(parse: Callable[[Any], Any], values: Sequence[bytes | None]) -> Iterator[Parsed]:
+    def careful(value: bytes | None) -> Any:
+        return parse(_shallow(value))
+
+    for start in range(0, len(values), PIECE):
+        piece = values[start : start + PIECE]
+        yield _parse_piece(parse if _plainly_within_limits(piece) else careful, piece, start)
 
 
-def parse_each(parse: Callable[[Any], Any], values: Sequence[bytes | None]) -> Parsed:
+def parse_each(parse: Callable[[Any], Any], values: Sequence[bytes | None]) -> Iterator[Parsed]:
     """`parse` refuses a value by raising ValueError."""
-    records, positions, rejects = [], [], []
-    for position, value in enumerate(values):
+    for start in range(0, len(values), PIECE):
+        yield _parse_piece(parse, values[start : start + PIECE], start)
+
+
+def _parse_piece(parse: Callable[[Any], Any], values: Sequence[bytes | None], start: int) -> Parsed:
+    records: list[Any] = []
+    rejects: list[Reject] = []
+    parsing = map(parse, values)
+    while (done := len(records) + len(rejects)) < len(values):
         try:
-            records.append(parse(value))
-            positions.append(position)
+            records.extend(parsing)
         except ValueError as error:
-            rejects.append(Reject(position, str(error)[:MAX_REASON]))
+            done = len(records) + len(rejects)
+            rejects.append(Reject(start + done, str(error)[:MAX_REASON]))
+    positions: Sequence[int] = range(start, start + done)
+    if rejects:
+        positions = sorted(set(positions).difference(position for position, _ in rejects))
     return Parsed(records, positions, rejects)
 
 
@@ -53,10 +66,21 @@ def within_size(value: bytes | None) -> bytes:
     return value
 
 
+def _plainly_within_limits(values: Any) -> bool:
+    if not all(values):
+        return False
+    longest = max(map(len, values))
+    if longest <= 2 * schema.MAX_DEPTH or longest > schema.MAX_EVENT_BYTES:
+        return longest <= schema.MAX_EVENT_BYTES
+    # `[` and `{` differ in one bit.
+    opening = np.flatnonzero(np.frombuffer(b"".join(values), np.uint8) | 0x20 == ord("{"))
+    ends = np.cumsum([0, *map(len, values)])
+    return np.diff(np.searchsorted(opening, ends)).max() <= schema.MAX_DEPTH
+
+
 def _shallow(value: bytes | None) -> bytes:
     value = within_size(value)
-    long = len(value) > 2 * schema.MAX_DEPTH
-    if long and value.count(b"[") + value.count(b"{") > schema.MAX_DEPTH:
+    if value.count(b"[") + value.count(b"{") > schema.MAX_DEPTH:
         steps = (1 if byte in b"[{" else -1 for byte in _STRINGS_AND_SCALARS.sub(b"", value))
         if max(accumulate(steps), default=0) > schema.MAX_DEPTH:
             raise ValueError(f"nested deeper than {schema.MAX_DEPTH} levels")

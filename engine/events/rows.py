@@ -75,7 +75,7 @@ def _conversion_rows(decoded: Decoded, origin: Origin, secret: bytes) -> pa.Reco
     """One without an id keeps its user and advertiser, by which it will find a decision."""
     given, outcomes = decoded.columns, _outcomes(decoded)
     _fill_conversions(outcomes.items, given)
-    outcomes.items["offset"] = np.asarray(origin.records.offsets())[np.asarray(decoded.positions)]
+    outcomes.items["offset"] = np.asarray(origin.records.offsets())[decoded.positions]
     outcomes.items["partition"] = origin.partition
     outcomes.items["topic"] = topic_checksum(origin.topic)
     advertisers = given["advertiser"].dictionary_encode()

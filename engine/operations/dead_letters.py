@@ -86,11 +86,12 @@ def _as_own_events(
         own = [it for it in letters if it.topic == source.topic.name]
         records = Chunk(0, len(own), [it.original for it in own])
         records.envelopes = [it.envelope or Wrapping() for it in own]
-        mapped, unparsed, skipped = source.map_waiting(records)
-        still_bad.update([why for _, why in unparsed] + ["it matches no `when`"] * skipped)
-        for it in mapped:
-            reasons = dict(it.rejects[::-1])
-            still_bad.update(reasons.values())
-            pairs = zip(it.positions, it.as_events(), strict=True)
-            events[it.kind] += [event for position, event in pairs if position not in reasons]
+        source.await_schemas(records)
+        for mapped, unparsed, skipped in source.map(records):
+            still_bad.update([why for _, why in unparsed] + ["it matches no `when`"] * skipped)
+            for it in mapped:
+                reasons = dict(it.rejects[::-1])
+                still_bad.update(reasons.values())
+                pairs = zip(it.positions, it.as_events(), strict=True)
+                events[it.kind] += [event for position, event in pairs if position not in reasons]
     return events

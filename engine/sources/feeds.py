@@ -1,12 +1,13 @@
 """A topic that is read as events: one of the engine's own, or a source."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 from engine.errors import InputError
 from engine.events.check import Decoded, check
 from engine.events.decode import decode
+from engine.events.gather import Gathered
 from engine.events.parse import Reject
 from engine.sources.formats import Format
 from engine.sources.json_format import JsonFormat
@@ -54,20 +55,21 @@ class SourceFeed:
         self._source = source
         self._format = _format(source, registry)
 
-    def map(self, records: Chunk) -> tuple[list[Mapped], list[Reject], int]:
-        """What the rules took, what could not be parsed, and how many records were skipped."""
-        parsed, positions, rejects = self._format.parse(records.values)
-        mapped, skipped = map_records(
-            self._source, self._format, parsed, positions, records.envelopes
-        )
-        return mapped, rejects, skipped
+    def map(self, records: Chunk) -> Iterator[tuple[list[Mapped], list[Reject], int]]:
+        """For each piece: what the rules took, what could not be parsed, and the number skipped."""
+        for parsed, positions, rejects in self._format.parse(records.values):
+            mapped, skipped = map_records(
+                self._source, self._format, parsed, positions, records.envelopes
+            )
+            yield mapped, rejects, skipped
 
-    def map_waiting(self, records: Chunk) -> tuple[list[Mapped], list[Reject], int]:
+    def await_schemas(self, records: Chunk) -> None:
         """For commands, which wait for the registry as long as a sound one could need."""
         give_up = time.monotonic() + UNKNOWN_SECONDS + 5
         while True:
             try:
-                return self.map(records)
+                self._format.parse(records.values)
+                return
             except Postponed as pause:
                 if time.monotonic() > give_up:
                     cause = pause.reason or "the schema registry does not answer"
@@ -75,14 +77,16 @@ class SourceFeed:
                 time.sleep(1 if pause.reason else 0.05)
 
     def read(self, records: Chunk, now_ms: int) -> Reading:
-        mapped, unparsed, skipped = self.map(records)
-        decoded = [(it.kind, checked(it, now_ms)) for it in mapped]
-        # Nothing tells what kind these were meant to be.
-        return Reading([*decoded, (self.kinds[0], Decoded(rejects=unparsed))], skipped)
-
-
-def checked(mapped: Mapped, now_ms: int) -> Decoded:
-    return check(mapped.kind, mapped.fields, mapped.positions, now_ms, mapped.rejects)
+        gathered, all_skipped = {kind: Gathered() for kind in self.kinds}, 0
+        for mapped, unparsed, skipped in self.map(records):
+            for it in mapped:
+                gathered[it.kind].add(it.fields, it.positions, it.rejects)
+            # Nothing tells what kind these were meant to be.
+            gathered[self.kinds[0]].rejects += unparsed
+            all_skipped += skipped
+        return Reading(
+            [(kind, check(kind, it, now_ms)) for kind, it in gathered.items()], all_skipped
+        )
 
 
 def own_feeds(topics: Topics) -> list[OwnFeed]:

@@ -1,6 +1,6 @@
 """What a format gives the mapping."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
 from engine.events.parse import Parsed
@@ -8,7 +8,7 @@ from engine.sources.paths import Step
 
 
 class Format(Protocol):
-    def parse(self, values: Sequence[bytes | None]) -> Parsed:
+    def parse(self, values: Sequence[bytes | None]) -> Iterator[Parsed]:
         """Raises `Postponed` if some value cannot be judged yet."""
 
     def children(self, parents: list[Any], step: Step) -> list[Any]: ...

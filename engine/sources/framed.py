@@ -1,6 +1,6 @@
 """Values in Schema Registry's framing. Each names its schema, which may change at any record."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -20,7 +20,7 @@ class FramedFormat:
     def __init__(self, registry: Registry) -> None:
         self._schemas = Schemas(registry, _reader)
 
-    def parse(self, values: Sequence[bytes | None]) -> Parsed:
+    def parse(self, values: Sequence[bytes | None]) -> Iterator[Parsed]:
         frames = {it[:FRAME_BYTES] for it in values if it and not it[0] and len(it) >= FRAME_BYTES}
         found = self._schemas.get([int.from_bytes(frame) for frame in frames])
         readers = {frame: found[int.from_bytes(frame)] for frame in frames}

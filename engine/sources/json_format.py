@@ -1,31 +1,31 @@
 """JSON, of which only the mapped fields become objects."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import repeat
 from operator import attrgetter, itemgetter
 from typing import Any
 
 import msgspec
 
+from engine.events.gather import UNPARSED
 from engine.events.parse import Parsed, parse_json
 from engine.sources.paths import Path, Step, child, in_envelope
 from engine.sources.settings import Source
 
 # Schema Registry's framing: a zero, then the schema's id.
 FRAME_BYTES = 5
-_KEPT_AS_TEXT = ("context", "candidates")
 
 
 class JsonFormat:
     def __init__(self, source: Source) -> None:
         used = [(field, path) for field, path in source.paths() if not in_envelope(path)]
-        parsed = {path for field, path in used if field not in _KEPT_AS_TEXT}
+        parsed = {path for field, path in used if field not in UNPARSED}
         unparsed = {path for _, path in used} - parsed
         self._decode = msgspec.json.Decoder(_struct(parsed | unparsed, unparsed)).decode
         self._framed = source.format == "json-schema"
 
-    def parse(self, values: Sequence[bytes | None]) -> Parsed:
+    def parse(self, values: Sequence[bytes | None]) -> Iterator[Parsed]:
         if self._framed:
             values = [it[FRAME_BYTES:] if it and not it[0] else it for it in values]
         return parse_json(self._decode, values)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
+from engine.events.gather import UNPARSED
 from engine.events.parse import MAX_REASON, Reject
 from engine.sources import values
 from engine.sources.formats import Format
@@ -25,14 +26,13 @@ class Mapped(NamedTuple):
     rejects: list[Reject]
 
     def as_events(self) -> Iterator[bytes]:
-        raw = {name: map(msgspec.Raw, self.fields.get(name, ())) for name in _UNPARSED}
+        raw = {name: map(msgspec.Raw, self.fields.get(name, ())) for name in UNPARSED}
         columns = {name: raw.get(name, column) for name, column in self.fields.items()}
         for row in zip(*columns.values(), strict=True):
             pairs = zip(columns, row, strict=True)
             yield msgspec.json.encode({name: it for name, it in pairs if it not in _NOTHING})
 
 
-_UNPARSED = ("context", "candidates")
 _NOTHING = (None, msgspec.Raw(b"null"))
 
 
@@ -106,7 +106,7 @@ def _apply(rule: Rule, records: _Records, format_: str) -> Mapped:
         column = records.value(value)
         if name == "propensity" and format_ == "protobuf":
             column = [it or None for it in column]  # an unset number reads as 0
-        if name in _UNPARSED:
+        if name in UNPARSED:
             fields[name] = values.as_json(column)
         else:
             fields[name] = values.typed(rule.kind, name, value, column, partial(refuse, name))

@@ -75,7 +75,7 @@ def survey(
         for chunk in log.sample(feed.topic, size):
             records.extend(chunk)
         if isinstance(feed, SourceFeed):
-            feed.map_waiting(records)
+            feed.await_schemas(records)
         elif not records.values:
             continue
         reading = feed.read(records, now_ms)

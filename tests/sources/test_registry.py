@@ -152,7 +152,7 @@ def test_an_unknown_schema_is_believed_only_of_a_registry_that_knows_the_others(
 
     def attempt(values):
         try:
-            return format_.parse(values)
+            return next(format_.parse(values))
         except Postponed as pause:
             return pause.reason
 
