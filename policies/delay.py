@@ -16,7 +16,7 @@ from scipy.special import gammaln
 
 from policies.ages import Ages
 from policies.arrays import Floats, normalised, ratio
-from policies.periods import shrunken_levels
+from policies.periods import SETTLED, shrunken_levels
 from policies.settings import Prior
 
 _BANDS = 4
@@ -63,6 +63,7 @@ def learn_delays(ages: Ages, prior: Prior) -> Delays:
     bands = _bands(ages, shares)
     levels: Floats = np.ones(len(ages.cohort_periods))
     period_outcomes, shape = ages.cohort_periods @ ages.cohort_outcomes, 6.0
+    matured = np.zeros_like(ages.impressions)
     for turn in range(_ROUNDS):
         exposed = ages.reached.T @ (ages.impressions * (levels @ ages.cohort_periods)[:, None])
         if believed is None:
@@ -74,12 +75,15 @@ def learn_delays(ages: Ages, prior: Prior) -> Delays:
         target = believed if believed is not None else _carried_on(ages, shares, spans)
         raw = (seen.sum(1) + strength * target) / (reach + strength)
         shares, rates = _normal(raw), rates * raw.sum()
-        due = (ages.reached @ (shares[:, None] * deviations * rates) * ages.impressions).sum(1)
+        unscaled = shares[:, None] * deviations
+        curves = _normal(unscaled)
+        before, matured = matured, ages.impressions * (ages.reached @ curves)
+        if turn >= 2 and (np.abs(matured - before) <= SETTLED * matured).all():
+            break
+        due = matured @ (rates * unscaled.sum(0))
         # A sale day is a busy period, not a bump in the curve.
         levels = shrunken_levels(period_outcomes, ages.cohort_periods @ due)
 
-    curves = _normal(shares[:, None] * deviations)
-    matured = ages.impressions * (ages.reached @ curves)
     # The slope of an arm's log maturity in each slot's log share: seen minus true share.
     observed = ratio(curves * exposed, (curves * exposed).sum(0))
     slopes = (observed - curves) * observed.any(0)

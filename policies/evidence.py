@@ -41,8 +41,9 @@ class Amounts:
 
     def _sum(self, to: Ints, rows: int, by: Ints, by_rows: int, weights: Floats | float) -> Floats:
         arms = self.shape[2]
-        flat = np.array(np.broadcast_to(weights, (by_rows, arms)), np.float64).ravel()
-        return _weighted_sums(to, by, self.amounts, flat, rows * arms).reshape(rows, arms)
+        spread = np.empty((by_rows, arms))
+        spread[:] = weights
+        return _weighted_sums(to, by, self.amounts, spread.ravel(), rows * arms).reshape(rows, arms)
 
 
 class Evidence:
@@ -66,6 +67,7 @@ class Evidence:
         )
         self.shape = (shape[0], len(self.contexts), self.arms)
         moved = (self.contexts.of_cell[:, None] * self.arms + np.arange(self.arms)).ravel()
+        moved = moved.astype(np.int32)
         self.impressions, self.outcomes = (
             Amounts(self.shape, it.period_arm, moved[it.context_arm], it.amounts)
             for it in (impressions, outcomes)

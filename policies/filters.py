@@ -24,7 +24,8 @@ def follow_drift(
     Gives the log likelihood, and the mean and covariance at the end.
     """
     steps, arms = logs.shape
-    mean, covariance, shared = np.zeros(arms), _first_covariance(arms), _SHARED_PRIOR.copy()
+    mean, covariance, shared = np.zeros(arms), np.zeros((arms, arms)), np.zeros(len(_SHARED_PRIOR))
+    _start(covariance, shared)
     evidence = 0.0
     for step in range(steps):
         for arm in range(arms if step else 0):
@@ -34,11 +35,13 @@ def follow_drift(
 
 
 @njit(cache=True, nogil=True)
-def _first_covariance(arms: int) -> Floats:
-    covariance = np.ones((arms, arms))
-    for arm in range(arms):
-        covariance[arm, arm] += _JUMP_VARIANCE
-    return covariance
+def _start(covariance: Floats, shared: Floats) -> None:
+    # Loops, here and below: assigning whole arrays takes numba seconds to compile.
+    for a in range(len(covariance)):
+        for b in range(len(covariance)):
+            covariance[a, b] = 1 + _JUMP_VARIANCE * (a == b)
+    for kind in range(len(shared)):
+        shared[kind] = _SHARED_PRIOR[kind]
 
 
 @njit(cache=True, nogil=True)
@@ -55,8 +58,7 @@ def follow_jumps(
     means, covariances = np.zeros((steps, arms)), np.zeros((steps, arms, arms))
     shared = np.zeros((steps, len(_SHARED_PRIOR)))
     chances[0], changes[0] = 1.0, expected
-    covariances[0] = _first_covariance(arms)
-    shared[0] = _SHARED_PRIOR
+    _start(covariances[0], shared[0])
     fits, elapsed, evidence = np.zeros(steps), 0.0, 0.0
     for step in range(steps):
         if step:
@@ -99,8 +101,10 @@ def follow_jumps(
                 heir += 1
             chances[heir] += chances[weakest]
             chances[weakest] = 0.0
-        evidence += best + np.log(chances.sum())
-        chances /= chances.sum()
+        total = chances.sum()
+        evidence += best + np.log(total)
+        for story in range(step + 1):
+            chances[story] /= total
     return evidence, chances
 
 

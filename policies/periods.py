@@ -11,6 +11,8 @@ _LOG_PRIOR = np.log([0.4, 0.1, 0.1, 0.1, 0.15, 0.1, 0.05])
 _NEIGHBOUR_CORRELATION = 0.75
 _ARM_VARIANCE = 0.5**2
 _TIMING_ROUNDS = 8
+SETTLED = 1e-3
+"""A fit ends early once a round moves nothing by more than this share."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,9 @@ def timing_within_periods(
         due = trials @ ratio(arm_outcomes, exposed)
         period_levels = ratio(period_outcomes, cohort_periods @ due) @ cohort_periods
         levels[shared] = shrunken_levels(outcomes[shared], (due * period_levels)[shared])
-        exposed = (levels * period_levels) @ trials
+        before, exposed = exposed, (levels * period_levels) @ trials
+        if (np.abs(exposed - before) <= SETTLED * before).all():
+            break
     weights = cohort_periods @ trials
     timing, mix = (
         _against_period(it, weights)

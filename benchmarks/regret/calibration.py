@@ -29,6 +29,11 @@ def _value(rng: np.random.Generator) -> Trial:
     return Trial(world, "value")
 
 
+def _profit(rng: np.random.Generator) -> Trial:
+    world = _value(rng).world
+    return Trial(replace(world, costs=rng.uniform(0.5, 1.5, worlds.ARMS)), "profit")
+
+
 CASES = {
     "clicks": _shortened(worlds.still, 48),
     "200 contexts": _shortened(lambda rng: worlds.contexts(0.15, rng), 48),
@@ -37,6 +42,7 @@ CASES = {
     "delays by arm, 10 days old": _shortened(worlds.delayed, 240),
     "one delay, 1 day old": _shortened(worlds.delayed, 24, median_delays_ms=12.0 * HOUR_MS),
     "log-normal value": _shortened(_value, 48),
+    "profit": _shortened(_profit, 48),
 }
 IDENTICAL = _shortened(worlds.still, 48, click_rates=worlds.RATE, requests=500)
 

@@ -15,8 +15,10 @@ FIRST_SEED = 1000
 """Tuning, of our defaults and of the peers, uses seeds below this."""
 
 _CONTEXTS = ("contexts-none", "contexts-mild", "contexts-strong")
-_SEEDS = {"delay": 20, "upworthy": 100, "eligibility": 16, "swap": 20, "calibration": 60}
-_SEEDS |= dict.fromkeys(_CONTEXTS, 10) | dict.fromkeys(("still", "cycle", "drift"), 32)
+_SEEDS = {"delay": 32, "upworthy": 500, "eligibility": 16, "swap": 16, "drift": 48}
+_SEEDS |= dict.fromkeys(_CONTEXTS, 10) | dict.fromkeys(("still", "cycle", "calibration"), 60)
+# Fewer for players that are slow to run, and too far behind to decide a verdict.
+_SEEDS |= {"waiting": 6, "upworthy, vowpalwabbit": 150}
 _THOMPSON = "exact Thompson"
 
 Regrets = dict[str, dict[str, np.ndarray]]
@@ -29,10 +31,9 @@ def report_regret(runs: Runs, scale: float) -> None:
 
     def rows() -> Iterator[list[str]]:
         for world in runs.worlds:
-            seeds = _seeds(world, scale)
-            regrets[world] = _play(runs, world, seeds, tuned)
+            regrets[world] = _play(runs, world, scale, tuned)
             for player, samples in regrets[world].items():
-                yield [world, str(len(seeds)), player, mean_text(samples)]
+                yield [world, str(len(samples)), player, mean_text(samples)]
 
     _print_table(["world", "seeds", "player", "regret (95%)"], rows())
     header = ["world", "against", "our regret over theirs (95%)", "target", "result"]
@@ -57,15 +58,19 @@ def _seeds(world: str, scale: float) -> range:
     return range(FIRST_SEED, FIRST_SEED + max(2, round(_SEEDS[world] * scale)))
 
 
-def _play(runs: Runs, world: str, seeds: range, tuned: dict[str, str]) -> dict[str, np.ndarray]:
+def _play(runs: Runs, world: str, scale: float, tuned: dict[str, str]) -> dict[str, np.ndarray]:
+    seeds = _seeds(world, scale)
     regrets = {OURS: runs.regrets(world, seeds, OURS)}
     if world in ("delay", "upworthy", *_CONTEXTS):
-        regrets |= {name: runs.regrets(world, seeds, name, it) for name, it in tuned.items()}
+        for name, setting in tuned.items():
+            own = _seeds(key, scale) if (key := f"{world}, {name}") in _SEEDS else seeds
+            regrets[name] = runs.regrets(world, own, name, setting)
     if world not in _CONTEXTS:
         regrets[_THOMPSON] = runs.regrets(world, seeds, EXACT)
     if world == "delay":
         for name, setting in tuned.items():
-            regrets[f"{name}, waiting"] = runs.regrets(world, seeds, name, setting, waits=True)
+            few = _seeds("waiting", scale)
+            regrets[f"{name}, waiting"] = runs.regrets(world, few, name, setting, waits=True)
     if world == "swap":
         regrets[f"{_THOMPSON}, reset at the swap"] = runs.regrets(world, seeds, EXACT, "resets")
     return regrets

@@ -19,8 +19,12 @@ def mean_text(samples: np.ndarray, form: str = ",.0f") -> str:
 
 
 def verdict(ours: np.ndarray, rivals: Mapping[str, np.ndarray], target: float) -> list[str]:
-    """Against the rival with the lowest mean: its name, the ratio, the target and the result."""
-    best = min(rivals, key=lambda name: rivals[name].mean())
+    """Against the rival that we do worst by: its name, the ratio, the target and the result.
+
+    A rival that has fewer seeds is compared on those.
+    """
+    best = max(rivals, key=lambda name: ours[: len(rivals[name])].mean() / rivals[name].mean())
+    ours = ours[: len(rivals[best])]
     ratios = resampled_means(ours) / resampled_means(rivals[best])
     ratio, (low, high) = ours.mean() / rivals[best].mean(), np.quantile(ratios, [0.025, 0.975])
     result = "met" if ratio <= target else "missed"

@@ -56,6 +56,25 @@ def test_a_swap_is_noticed_and_dated():
     assert learn(240, traffic, half_life="never").shares()["a"] > 0.9
 
 
+def test_a_slow_fall_of_the_leader_is_not_credited_to_all_arms():
+    def traffic(hour):
+        return {"a": (3900, 0.04 - 0.014 * hour / 240), "b": (100, 0.03)}
+
+    assert (
+        learn(240, traffic).shares()["b"]
+        > 0.5
+        > learn(240, traffic, half_life="never").shares()["b"]
+    )
+
+
+def test_a_slow_fall_of_all_arms_changes_nothing():
+    def traffic(hour):
+        level = 1 - 0.35 * hour / 240
+        return {"a": (3600, 0.04 * level), "b": (400, 0.032 * level)}
+
+    assert learn(240, traffic).shares()["a"] > 0.9
+
+
 def test_nothing_is_forgotten_while_nothing_changes():
     def traffic(_):
         return {"a": (1000, 0.03), "b": (1000, 0.028)}
