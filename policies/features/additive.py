@@ -16,7 +16,7 @@ from policies.features.observations import Observations, observe_all, tried_arms
 from policies.features.parts import Parts
 from policies.features.personal import Personal, Probes, Scores, in_contexts, typical
 from policies.features.policy import AdditivePolicy, FeatureSettings, Optimistic, Sampling
-from policies.features.search import Landscapes, anneal
+from policies.features.search import Landscapes, climb
 from policies.model import Model, fit_model
 from policies.rates import Rates
 from policies.settings import EXPOSURE_FIELDS, VALUED_GOALS, ModelSettings, Progress
@@ -247,7 +247,7 @@ def _searched(
         it @ (linear.table + regression.table(error)[:width])[:, 1:]
         for it, error in zip(contexts, errors, strict=True)
     ]
-    best = anneal(Landscapes.of(parts, np.array(tables)), rng)
+    best = climb(Landscapes.of(parts, np.array(tables)), rng)
     # And each winner's neighbour in one part, without which a settled campaign would stop learning.
     near, changed = (
         best[: _SHORTLIST // 2].copy(),

@@ -67,7 +67,7 @@ def fit_forests(
     dimensions, codes = tuple(it.dimension for it in fields), by_cell[seen.cells]
     trials, outcomes = seen.trials(model) * weights, seen.outcomes * weights
     totals = (seen.totals + model.rewards.shift * seen.trials(model)).clip(0) * weights
-    held, recent = seen.luck % 3 == 0, _recent(seen)
+    held, recent = seen.luck % 2 == 0, _recent(seen)
     units = model.rewards.dispersion if settings.goal in VALUED_GOALS else np.ones(arms)
 
     taught = sum_by(seen.arms, outcomes * ~held * (totals > 0), arms)

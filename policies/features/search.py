@@ -12,8 +12,8 @@ from policies.features.bases import paired
 from policies.features.parts import Parts
 
 _FORBIDDEN = 1e6
-_CHAINS = 8
-_SWEEPS = 12
+_STARTS = 32
+_SWEEPS = 4
 
 
 @dataclass(frozen=True)
@@ -76,22 +76,10 @@ class Landscapes:
         ]
 
 
-def anneal(
-    land: Landscapes,
-    rng: np.random.Generator,
-    heat: float = 1.0,
-    chains: int = _CHAINS,
-    sweeps: int = _SWEEPS,
-) -> Ints:
-    """Draws × parts. Redraws one part at a time as it cools; with no `heat` it climbs hills."""
+def climb(land: Landscapes, rng: np.random.Generator) -> Ints:
+    """Draws × parts. From random starts, takes the best option of each part in turn."""
     sizes, draws = land.parts.sizes, len(land.mains[0])
-    chosen = rng.integers(sizes, size=(draws, chains, len(sizes)))
-    roughness = np.sqrt(sum(it.var(axis=(1, 2)) for it in land.pairs.values()) / len(sizes))
-    for cooling in np.linspace(heat, -heat / 4, sweeps).clip(0):
-        for part, size in enumerate(sizes):
-            worth = land.options(chosen, part)
-            if cooling:
-                noise = rng.gumbel(size=(draws, chains, size))
-                worth += cooling * np.reshape(roughness, (-1, 1, 1)) * noise
-            chosen[..., part] = worth.argmax(2)
+    chosen = rng.integers(sizes, size=(draws, _STARTS, len(sizes)))
+    for part in list(range(len(sizes))) * _SWEEPS:
+        chosen[..., part] = land.options(chosen, part).argmax(2)
     return chosen[np.arange(draws), land.heights(chosen).argmax(1)]

@@ -1,6 +1,6 @@
 """Keeps the number of cells, arms and groups bounded, by folding the rarest."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 
 import orjson
@@ -28,10 +28,11 @@ def fold_cells(traffic: Mapping[str, float]) -> tuple[dict[str, str], set[str]]:
     if len(traffic) <= MAX_FIELD_VALUES:
         return {}, set()
     contexts = {name: orjson.loads(name) for name in traffic}
-    seen: dict[str, Counter[object]] = {}
+    seen: dict[str, Counter[object]] = defaultdict(Counter)
     for name, context in contexts.items():
+        count = int(traffic[name])
         for field, value in context.items():
-            seen.setdefault(field, Counter())[value] += int(traffic[name])
+            seen[field][value] += count
     renamed: dict[str, str] = {}
     crowded: set[str] = set()
 
