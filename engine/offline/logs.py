@@ -58,6 +58,7 @@ class DecisionLog:
         self._campaign, self._slice, self._timed = campaign, slice_name, timed
         self.left_out: Counter[str] = Counter()
         self.empty_fields = set(context)
+        self._only_weighed = False
         for field in ["arm", *(["slice"] if slice_name else [])]:
             fields.require(field)
         for name in context:
@@ -67,6 +68,12 @@ class DecisionLog:
         self._only_explored = "slice" in fields and all(
             fields.equals(rows, "slice", "explore").all() for rows in self._chosen([])
         )
+        # The engine's logs have this column even where impressions had no propensity.
+        if "slice" in fields and "propensity" in fields and not self._only_explored:
+            if any(has_propensity(fields, rows).any() for rows in self._chosen([])):
+                self._only_weighed = True
+            else:
+                del fields.columns["propensity"]
         self._all_arms = all_arms or (self._count_arms() if self._only_explored else 0)
 
     def __call__(self) -> Iterator[Batch]:
@@ -94,6 +101,10 @@ class DecisionLog:
                     fixed.sum()
                 )
                 rows = only_rows(rows, ~fixed)
+            if self._only_weighed and len(rows.lines):
+                weighed = has_propensity(fields, rows)
+                self.left_out["have no propensity"] += int((~weighed).sum())
+                rows = only_rows(rows, weighed)
             if len(rows.lines):
                 yield rows
 
@@ -131,6 +142,10 @@ class DecisionLog:
         if "propensity" not in fields:
             return batch
         return batch.with_column("propensity", read_propensities(fields, rows))
+
+
+def has_propensity(fields: Fields, rows: Rows) -> Flags:
+    return fields.numbers(rows, "propensity", np.inf) != np.inf
 
 
 def read_propensities(fields: Fields, rows: Rows) -> Any:

@@ -9,13 +9,13 @@ import pyarrow as pa
 from engine.errors import InputError
 from engine.files.table import Rows
 from engine.offline.fields import Fields, only_rows
-from engine.offline.logs import read_propensities
+from engine.offline.logs import has_propensity, read_propensities
 from engine.offline.outcomes import Outcomes as Rewards
 from evaluation.batch import Batch
 from evaluation.experiments.comparison import Contest
 from evaluation.experiments.outcomes import Outcomes
 from evaluation.experiments.strata import balancing_weights, spans
-from policies.arrays import Ints, sum_by
+from policies.arrays import Flags, Floats, Ints, sum_by
 from policies.settings import HOUR_MS
 
 _MAX_STRATA = 200
@@ -72,12 +72,13 @@ def compared(batch: Batch, by: str) -> Batch:
     if slices == ["explore"]:
         arms = len(batch.labels("arm")[1])
         return batch.with_column("propensity", 1 / batch.candidate_counts(arms))
-    if "propensity" in batch and not batch["propensity"].all():
-        raise InputError("some explore rows have no propensity; give every row one")
-    if "control" not in slices or "propensity" not in batch:
+    if "propensity" not in batch:
         return batch
+    if (missing := np.isnan(batch["propensity"])).all():
+        return Batch(batch.table.drop_columns(["propensity"]))
     # A control with a fixed arm gave no other arm a chance.
-    return batch.take((codes != slices.index("control")) | (batch["propensity"] < 1))
+    fixed = np.array([it == "control" for it in slices])[codes] & (batch["propensity"] == 1)
+    return batch.take(~(missing | fixed))
 
 
 def users_of(batch: Batch) -> Ints:
@@ -104,10 +105,10 @@ def contest_of(batch: Batch, limit: int) -> Contest:
     def among(chosen: Sequence[int]) -> Outcomes:
         rows = np.concatenate([rows_of[it] for it in chosen])
         place = np.repeat(np.arange(len(chosen)), [len(rows_of[it]) for it in chosen])
-        kept = eligible[:, chosen].all(1)[offer[rows]]
+        kept = _all_of(eligible, chosen)[offer[rows]]
         # Many arms are seldom all candidates at once. Only standings ask for more than two.
         kept |= len(chosen) > 2 and kept.mean() < 0.5
-        kept &= serving[:, chosen].all(1)[stratum[rows]]
+        kept &= _all_of(serving, chosen)[stratum[rows]]
         rows, place = rows[kept], place[kept]
         if chances is None:
             cells = stratum[rows] * len(chosen) + place
@@ -125,6 +126,10 @@ def contest_of(batch: Batch, limit: int) -> Contest:
 
     rivals = np.flatnonzero(serving[-1]).tolist()
     return Contest(names, counts.sum(0).astype(int).tolist(), among, rivals)
+
+
+def _all_of(flags: Flags, chosen: Sequence[int]) -> Flags:
+    return np.logical_and.reduce(flags[:, chosen], axis=1)
 
 
 def _strata(batch: Batch) -> Ints:
@@ -154,8 +159,10 @@ def _batch(fields: Fields, rows: Rows, rewards: Rewards | None, context: Sequenc
     return Batch.of(read)
 
 
-def _propensities(fields: Fields, rows: Rows) -> Any:
-    """An explore row needs none, if there turn out to be no other rows."""
-    if "slice" in fields and fields.equals(rows, "slice", "explore").all():
-        return fields.numbers(rows, "propensity", 0)
-    return read_propensities(fields, rows)
+def _propensities(fields: Fields, rows: Rows) -> Floats:
+    """NaN for an impression that had none, which only the engine's logs, with a slice, may show."""
+    given = has_propensity(fields, rows) | ("slice" not in fields)
+    chances = np.full(len(given), np.nan)
+    if given.any():
+        chances[given] = read_propensities(fields, only_rows(rows, given))
+    return chances

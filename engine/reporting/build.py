@@ -125,7 +125,7 @@ def _mismatch(subject: Subject) -> Iterator[str]:
     offers, like = rows.distinct(["candidates"])
     traffic = Traffic.of(names, rows.arm_indexes(names), rows["propensity"])
     eligible = offers.eligible(names).T @ np.bincount(like)
-    found = sample_ratio_mismatch(replace(traffic, eligible=eligible))
+    found = sample_ratio_mismatch(replace(traffic, eligible=1.0 * eligible))
     if found.detected:
         yield (
             f"Sample ratio mismatch: the arm {found.arm!r} has {found.ratios[found.arm]:.1%} of "

@@ -54,7 +54,7 @@ def groups_section(subject: Subject) -> Section | None:
             facts.append(f"counts from its change at {moment:%Y-%m-%d %H:%M} UTC")
         if it.get("design_effect", 1) >= 1.5:
             facts.append(f"has {it['design_effect']:.1f} times the variance from repeat users")
-        notes += [f"{name} {', '.join(facts)}."] if facts else []
+        notes += [f"{name} {', and '.join(facts)}."] if facts else []
     lead = lead or ["No outcomes can be compared yet."]
     return _section("experiment", "Groups", "group", found, groups, goal, lead, notes)
 
@@ -144,7 +144,7 @@ def _section(
     lead: Sequence[str],
     notes: Sequence[str],
 ) -> Section:
-    headers = [noun, "impressions", "rate", f"lift over {data['control']}", "verdict"]
+    headers = [noun, "impressions", "rate", "lift", "verdict"]
     rows = [
         Row(
             [
@@ -152,7 +152,7 @@ def _section(
                 f"{it['impressions']:,}",
                 amount_text(it["rate"], goal),
                 _change(it, goal),
-                it["verdict"] or "–",
+                "control" if name == data["control"] else it["verdict"] or "–",
                 "–" if it["chance_best"] is None else f"{it['chance_best']:.1%}",
                 "–" if it["expected_loss"] is None else rate_text(it["expected_loss"], goal),
             ],
@@ -168,7 +168,7 @@ def _change(entry: Mapping[str, Any], goal: str) -> str:
     """A ratio to a rate that may be 0, or below, says nothing: the difference stands in."""
     if entry["lift"] and (entry["lift"]["low"] is not None or entry["difference"]["low"] is None):
         return lift_text(entry["lift"])
-    return amount_text(entry["difference"], goal, "+") + " absolute" * bool(entry["difference"])
+    return amount_text(entry["difference"], goal, "+")
 
 
 def _sentence(name: str, entry: Mapping[str, Any], control: str, goal: str) -> str:

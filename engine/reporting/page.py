@@ -5,6 +5,7 @@ import io
 import warnings
 from collections.abc import Iterable, Sequence
 from html import escape
+from typing import Any
 
 import matplotlib
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
@@ -99,7 +100,7 @@ def _bar(bounds: Bounds, reach: float) -> str:
 
 def _image(plot: Plot, title: str) -> str:
     # Text stays text in the SVG, so the browser finds a font for any name.
-    settings = {"svg.fonttype": "none", "svg.hashsalt": "report", "text.parse_math": False}
+    settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "report", "text.parse_math": False}
     with matplotlib.rc_context(settings), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")
         figure = Figure(figsize=(10, 3.4), layout="constrained")

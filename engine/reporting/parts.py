@@ -76,7 +76,9 @@ class Report:
 
 
 def rate_text(number: float, goal: str, sign: str = "") -> str:
-    scale, unit = (1, "") if goal in (*VALUED_GOALS, "reward") else (100, "%")
+    """With a sign it is a difference, which must not read as a relative lift."""
+    share = goal not in (*VALUED_GOALS, "reward")
+    scale, unit = (100, " pts" if sign else "%") if share else (1, "")
     return f"{float(f'{number * scale:.3g}'):{sign},g}{unit}"
 
 

@@ -19,13 +19,13 @@ def uplift_section(subject: Subject) -> Section | None:
         by, control = "arm", subject.control_arm(arms)
     elif name in groups:
         choices = (subject.control, CONTROL, MAIN, min(groups))
-        by, control = "group", next(it for it in choices if it in groups)
+        by, control = "group", next(it for it in choices if it is not None and it in groups)
     else:
         raise InputError(f"--uplift is {name!r}; use one of {sorted(arms)[:20] + sorted(groups)}")
     if name == control:
         raise InputError(f"--uplift is {name!r}, which is the control; name another with --control")
     batch, goal = subject.rows_by(by), subject.goal
-    found = uplift(batch, name, str(control), users_of(batch))
+    found = uplift(batch, name, control, users_of(batch))
     rows = [
         Row(
             [

@@ -34,7 +34,7 @@ def plan(result: Result, world: World, lift: float, design_effect: float) -> dic
         value = world.shares @ world.worth(0, "value", campaign.windows)
         square = np.mean(value * world.mean_values) * np.exp(world.value_spread**2)
         deviation = float(np.sqrt(square - value.mean() ** 2))
-    delay_ms = min(np.mean(world.median_delays_ms), campaign.windows.conversion_ms)
+    delay_ms = min(float(np.mean(world.median_delays_ms)), campaign.windows.conversion_ms)
     try:
         days = days_to_detect(
             lift,
@@ -44,7 +44,7 @@ def plan(result: Result, world: World, lift: float, design_effect: float) -> dic
             deviation=deviation,
             comparisons=len(shares) * (len(shares) - 1) // 2,
             design_effect=design_effect,
-            delay_days=0 if campaign.goal == "clicks" else float(delay_ms) / DAY_MS,
+            delay_days=0 if campaign.goal == "clicks" else delay_ms / DAY_MS,
             power=POWER,
         )
     except Unanswerable as error:

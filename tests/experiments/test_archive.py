@@ -90,6 +90,9 @@ def test_an_odd_context_costs_only_its_own_value(tmp_path):
     engine.call("export", path)
     assert pd.read_parquet(path).context_device.tolist() == ["ios"] * 3
     assert "From 3 logged decisions" in engine.call("report", "--source", "archive")
+    (target := tmp_path / "red.csv").write_text("arm,probability\nred,1\n")
+    found = orjson.loads(engine.call("evaluate", "--target", target, "--json"))
+    assert (found["rows"], found["leading"]) == (3, "snipw_estimated")
 
 
 def test_a_decision_keeps_the_archiving_that_it_was_stored_under(tmp_path):

@@ -44,7 +44,10 @@ def test_sums_logged_decisions_and_dataframes_agree(ran):
     for section, part, name in [("arms", "arms", GOOD), ("experiment", "groups", "main")]:
         ours, theirs = (it[section][part][name] for it in (summed, logged))
         assert ours["verdict"] == "better"
-        assert ours["lift"] == pytest.approx(theirs["lift"], rel=0.15)
+        assert ours["lift"]["value"] == pytest.approx(theirs["lift"]["value"], rel=0.1)
+        # A width from 128 buckets of users is itself uncertain, by about 6%.
+        widths = [it["lift"]["high"] - it["lift"]["low"] for it in (ours, theirs)]
+        assert widths[0] == pytest.approx(widths[1], rel=0.2)
     # The bandit shows this arm mostly on iOS, so its plain rate is far above its true one.
     rate = summed["arms"]["arms"][GOOD]["rate"]
     assert rate["low"] < 0.2 < rate["high"]
