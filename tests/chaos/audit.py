@@ -54,9 +54,10 @@ class Gauge:
         return map(orjson.loads, filter(None, self._latest[topic.name].values()))
 
 
-def compare(engine, status, expected, *, expiring=False):
+def compare(engine, status, reference, *, expiring=False):
     """Every count, fate and exploration record must be the reference's."""
     found = summarise(status, engine.documents(engine.topics.exploration))
+    expected = reference.results()
     if expiring:
         found, expected = across_expiry(found), across_expiry(expected)
     for part in expected:
@@ -66,8 +67,11 @@ def compare(engine, status, expected, *, expiring=False):
             if found[part].get(key) != expected[part].get(key)
         }
         assert not wrong, f"{len(wrong)} {part} differ (found, expected): {[*wrong.items()][:5]}"
-    invalid = sum(fates["invalid"] for fates in status["events"].values())
-    assert len(engine.documents(engine.topics.dead_letters)) == invalid
+    letters = engine.documents(engine.topics.dead_letters).values()
+    on_arrival = Counter(it["kind"] for it in letters if it["value"] is not None)
+    assert on_arrival == Counter({kind: it["invalid"] for kind, it in reference.fates.items()})
+    # The letter of a conversion that one campaign refused stays, even if another takes it later.
+    assert len(letters) >= sum(fates["invalid"] for fates in status["events"].values())
 
 
 def check_versions(address, topics, campaigns):

@@ -68,7 +68,7 @@ class Harness:
                     worker.kill()
         # On an empty disk, so from the compacted changelog alone.
         status = self.engine.run(*self._flags)
-        audit.compare(self.engine, status, self.reference.results(), expiring=self.expiring)
+        audit.compare(self.engine, status, self.reference, expiring=self.expiring)
         audit.check_versions(self.broker.address, self.engine.topics, CAMPAIGNS)
         return status
 

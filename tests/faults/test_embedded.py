@@ -17,7 +17,7 @@ from streams.errors import StreamError
 from tests.chaos.audit import compare
 from tests.chaos.fleet import Worker, await_trapped, set_trap
 from tests.support.cli import wait_for
-from tests.support.reference import KINDS, attribute
+from tests.support.reference import KINDS, Reference, attribute
 from tests.support.rig import Rig
 from tests.support.traffic import CAMPAIGNS, RULES, of_kind, traffic
 
@@ -27,6 +27,13 @@ def send(engine, label, count=1_000):
     for kind in KINDS:
         engine.send(kind, of_kind(events, kind))
     return events
+
+
+def finish_and_compare(engine, events):
+    reference = Reference(RULES)
+    for event in events:
+        reference.add(*event)
+    compare(engine, engine.run(), reference)
 
 
 def wipe(folder):
@@ -47,7 +54,7 @@ def test_a_kill_at_each_step_of_the_commit_loses_nothing_and_turns_no_version_ba
                 worker.start()
                 await_trapped([worker]).await_death()
             else:
-                compare(engine, engine.run(), attribute(RULES, events))
+                finish_and_compare(engine, events)
             for name, policy in engine.documents(engine.topics.policies).items():
                 earlier = versions.get(name, policy)
                 assert policy == earlier or policy["version"] > earlier["version"]
@@ -67,7 +74,7 @@ def test_a_full_disk_stops_the_worker_with_the_cause_and_loses_nothing(embedded_
     stopped = engine.attempt_run(preexec_fn=fill_the_disk)
     assert stopped.returncode == 1
     assert "free space" in stopped.stderr and "Traceback" not in stopped.stderr
-    compare(engine, engine.run(), attribute(RULES, events))
+    finish_and_compare(engine, events)
 
 
 def test_a_second_worker_is_refused_and_sigterm_ends_the_first_cleanly(embedded_engine):
