@@ -41,13 +41,14 @@ def personalise(
     from policies.features.forests import fit_forests
 
     assert isinstance(policy, Forest)
-    default = Fit(fit_model(tallies, settings, progress), progress, seed, True)
 
-    def shares(cells: Sequence[str]) -> Floats:
+    def shares(taught: Tallies, cells: Sequence[str]) -> Floats:
+        default = Fit(fit_model(taught, settings, progress), progress, seed, True)
         return _compiled_shares(campaign, default, list(map(orjson.loads, cells)))
 
     open_arms = np.array([arm.open for arm in campaign.arms])
-    return fit_forests(policy, tallies, default.model, shares, open_arms, rng)
+    model = fit_model(tallies, settings, progress)
+    return fit_forests(policy, tallies, model, shares, open_arms, rng)
 
 
 def model_status(campaign: Campaign, fit: Fit) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from policies.contexts import MISSING
 from policies.features import gates
 from policies.features.arm_forest import ArmForest, Rows
 from policies.features.fields import read_fields
+from policies.features.holdout import without_held_out
 from policies.features.observations import Observations, observe_explored
 from policies.features.personal import Personal, Probes, distinct_rows, in_contexts, typical, wins
 from policies.model import Model
@@ -18,14 +19,15 @@ from policies.rules.forest import Forest
 from policies.settings import VALUED_GOALS
 from policies.tallies import Tallies
 
-DefaultShares = Callable[[Sequence[str]], Floats]
-"""The default policy's shares of the arms, in each of some cells."""
+DefaultShares = Callable[[Tallies, Sequence[str]], Floats]
+"""The default policy's shares of the arms, in each of some cells, given these tallies."""
 
 _MAX_CATEGORIES = 500
 _MAX_BINS = 10
 _MAX_FORESTS = 50
 _MIN_TRAINING_OUTCOMES = 40
 _RECENT_SHARE = 0.25
+_FALL_DEVIATIONS = 2.5
 _TREE_SCORES = 100_000
 _PROBES = 400
 _ENOUGH_GAIN = 0.98
@@ -111,7 +113,8 @@ def fit_forests(
     rates = predictor.rates(codes[held])
     distinct, index = np.unique(seen.cells[held], return_inverse=True)
     gaps = wins(np.where(open_arms, rates, -np.inf)[:, None])
-    gaps -= default([cells[it] for it in distinct.tolist()])[index]
+    rest = without_held_out(tallies, cells, seen[held], settings)
+    gaps -= default(rest, [cells[it] for it in distinct.tolist()])[index]
     contrasts = gaps[np.arange(len(gaps)), seen.arms[held]] / _propensities(seen, arms)[held]
     earned = totals - paid * ratio(seen.trials(model), seen.impressions)
     columns = np.stack([contrasts, trials[held], earned[held], rates.mean(1)])
@@ -127,7 +130,7 @@ def fit_forests(
         }
     if not gain.above(0, needed):
         return Personal(model, report)
-    if lately.below(0, 2):
+    if lately.mean < 0 and lately.below(gain.mean, _FALL_DEVIATIONS):
         return Personal(model, report | {"stage": "withdrawn"})
 
     contexts, shares = typical(by_cell, traffic, max(_TREE_SCORES // arms, 2_000), rng)
@@ -147,7 +150,8 @@ def fit_forests(
 def _judged(auc: gates.Estimate, lately: gates.Estimate, policy: Forest) -> dict[str, Any]:
     state = "failed"
     if auc.mean >= policy.min_auc and auc.above(0.5, 2):
-        state = "withdrawn" if lately.below(policy.min_auc, 2) else "passed"
+        fallen = lately.mean < policy.min_auc and lately.below(auc.mean, _FALL_DEVIATIONS)
+        state = "withdrawn" if fallen else "passed"
     return {"state": state, "auc": round(auc.mean, 3)}
 
 
