@@ -70,15 +70,16 @@ class ArmSums:
         if basis == "periods":
             strata = strata.weighted(ratio(rows.sum(1, keepdims=True) + 0 * rows, rows))
         listed = sums[..., Sum.LISTED_ROWS].sum(1, keepdims=True)
-        whole = np.where(listed > 0, sums[..., Sum.ELIGIBLE] >= _ALWAYS * listed, spans(rows))
+        offered, serving = sums[..., Sum.ELIGIBLE], spans(rows)
+        whole = np.where(listed > 0, offered >= _ALWAYS * listed, serving)
         chosen = np.sort(np.argsort(-rows.sum(0), kind="stable")[:MAX_ARMS])
         patterns, era = np.unique(whole[:, chosen], axis=0, return_inverse=True)
         kept = strata.only(whole).sums[:, chosen]
         eras = sum_rows_by(era, kept.reshape(len(kept), -1), len(patterns))
         eras = eras.reshape(len(patterns), len(chosen), -1)
         busiest = np.argsort(-eras[..., 0].sum(1), kind="stable")[: _MAX_ENTRIES // len(chosen)]
-        offered = sums[..., Sum.ELIGIBLE]
-        partly = (offered * ~whole).sum(0) > (offered * whole).sum(0)
+        # The periods in which an arm joined or left do not make it one with conditions.
+        partly = (offered * (serving & ~whole)).sum(0) > (offered * whole).sum(0)
         return {
             "basis": basis,
             "arms": [names[arm] for arm in chosen],

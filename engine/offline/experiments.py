@@ -14,13 +14,13 @@ from engine.offline.fields import Fields
 from engine.offline.frames import FrameTable
 from engine.offline.outcomes import Outcomes as Rewards
 from engine.offline.question import Question
-from engine.offline.trials import compared, read_trial, users_of
+from engine.offline.trials import compared, contest_of, read_trial, users_of
 from evaluation.batch import Batch
 from evaluation.experiments.best import Standing, standings
 from evaluation.experiments.difference import Difference, Sample, welch
 from evaluation.experiments.lift import TYPICAL_LIFT, Lift, lifts
 from evaluation.experiments.mismatch import DEFAULT_ALPHA, Mismatch, Traffic, sample_ratio_mismatch
-from evaluation.experiments.outcomes import Outcomes
+from evaluation.intervals import check_level
 from policies.settings import Goal
 
 if TYPE_CHECKING:
@@ -78,14 +78,24 @@ def lift(
     typical_lift: float = TYPICAL_LIFT,
 ) -> dict[str, Lift]:
     """Lift over `control`, with intervals that all hold however often you look."""
-    return lifts(_outcomes(_read(frame, by, columns, goal)), str(control), level, typical_lift)
+    check_level(level)
+    contest, control = contest_of(_read(frame, by, columns, goal)), str(control)
+    if control not in (names := contest.names):
+        raise InputError(f"the control {control!r} is not among {list(names[:20])}")
+    each, base = 1 - (1 - level) / max(len(names) - 1, 1), names.index(control)
+    return {
+        name: lifts(contest.among([at, base]), control, each, typical_lift)[name]
+        for at, name in enumerate(names)
+        if at != base
+    }
 
 
 def best(
     frame: Any, *, by: str = "arm", columns: Columns = None, goal: Goal = "clicks", seed: int = 0
 ) -> dict[str, Standing]:
     """Each arm's chance of being the best, and its expected loss."""
-    return standings(_outcomes(_read(frame, by, columns, goal)), seed)
+    contest = contest_of(_read(frame, by, columns, goal))
+    return standings(contest.among(contest.rivals), seed)
 
 
 def mismatch(
@@ -138,13 +148,6 @@ def uplift(
 
     batch = _read(frame, by, columns, goal, [context] if isinstance(context, str) else context)
     return module.uplift(batch, str(arm), str(control), users_of(batch), level, seed)
-
-
-def _outcomes(batch: Batch) -> Outcomes:
-    names = sorted(batch.labels("arm")[1])
-    chances, maturity = batch.get("propensity"), batch.get("maturity")
-    shown = batch.arm_indexes(names)
-    return Outcomes.of(names, shown, batch["reward"], chances, users_of(batch), maturity)
 
 
 def _read(

@@ -88,7 +88,7 @@ def users_of(batch: Batch) -> Ints:
     return np.where(known, codes, len(names) + np.arange(len(batch)))
 
 
-def contest_of(batch: Batch, limit: int) -> Contest:
+def contest_of(batch: Batch, limit: int | None = None) -> Contest:
     """Of the busiest names. Any two meet on the requests for which both were candidates."""
     codes, everyone = batch.labels("arm")
     busiest = np.argsort(-np.bincount(codes), kind="stable")[:limit]
@@ -124,7 +124,9 @@ def contest_of(batch: Batch, limit: int) -> Contest:
             None if maturity is None else maturity[rows],
         )
 
-    rivals = np.flatnonzero(serving[-1]).tolist()
+    # An arm that has left would confine the rest to the time before it did.
+    recent = counts[-max(len(counts) // 4, 1) :].any(0) & serving.any(0)
+    rivals = np.flatnonzero(recent if recent.any() else counts.any(0)).tolist()
     return Contest(names, counts.sum(0).astype(int).tolist(), among, rivals)
 
 

@@ -68,26 +68,26 @@ def arms_section(subject: Subject) -> Section | None:
     if subject.status and not sums:
         return Section("arms", "Arms", None, ["No impressions can be compared yet."])
     notes: list[str] = []
-    if sums and not sums["candidates_vary"]:
-        contest, basis = _contest_of_sums(sums, subject.status["arms"]), sums["basis"]
-        if subject.campaign and any(it.where for it in subject.campaign.exclude):
-            notes.append("Traffic that is excluded by its context is still in these figures.")
-    else:
-        try:
-            batch = subject.rows_by("arm")
-        except InputError as error:
-            if not sums:
-                raise
-            why = "Candidates vary between requests, so arms are compared on logged decisions"
-            return Section("arms", "Arms", None, [f"{why}. {error}."])
-        if not len(batch):
-            return None
+    try:
+        batch = subject.rows_by("arm") if not sums or sums["candidates_vary"] else None
+    except InputError as error:
+        if not sums:
+            raise
+        batch = None
+        notes.append(f"Arms that are not always candidates need logged decisions. {error}.")
+    if batch:
         contest = contest_of(batch, MAX_ARMS)
         basis = "propensities" if "propensity" in batch else "periods"
         if "candidates" in batch:
             notes.append("Each lift is on the requests for which both arms were candidates.")
         if sums:
             notes.append("Candidates vary, so this counts only logged decisions that have closed.")
+    elif sums:
+        contest, basis = _contest_of_sums(sums, subject.status["arms"]), sums["basis"]
+        if subject.campaign and any(it.where for it in subject.campaign.exclude):
+            notes.append("Traffic that is excluded by its context is still in these figures.")
+    else:
+        return None
     if len(contest.names) == MAX_ARMS:
         notes.append(f"These are the {MAX_ARMS} busiest arms.")
     if not subject.status and subject.control not in contest.names and "group" in subject.rows:
@@ -118,8 +118,8 @@ def _groups_in_rows(subject: Subject) -> dict[str, Any] | None:
 def _contest_of_sums(sums: Mapping[str, Any], counts: Entries) -> Contest:
     names = tuple(sums["arms"])
     strata = Strata(names, np.array(sums["eras"]), np.ones(len(names)), np.array(sums["doubt"]))
-    seen = strata.rows.sum(0) > 0
-    rivals = [at for at, name in enumerate(names) if seen[at] and not counts[name].get("paused")]
+    seen = np.flatnonzero(strata.rows.sum(0)).tolist()
+    rivals = [at for at in seen if counts[names[at]]["probability"]] or seen
     return Contest(names, [counts[name]["impressions"] for name in names], strata.among, rivals)
 
 

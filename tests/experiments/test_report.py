@@ -99,6 +99,10 @@ def test_an_arm_that_joins_in_good_times_is_no_winner(tmp_path):
         shoppers = Shoppers(dict.fromkeys("abc", 0.1))
         shoppers.play(rig, 1, 5000, span=2 * HOUR + HOUR // 2)
         rig.apply({"spring": {"arms": ["a", "b", "c"], "policy": "fixed"}})
+        shoppers.play(rig, 1, 300, span=HOUR // 4, times=2.5)
+        early = report(tmp_path)
+        assert [it["verdict"] for it in early["arms"]["arms"].values()] == [None, "undecided", None]
+        assert not any("logged decisions" in it for it in early["notes"])
         shoppers.play(rig, 1, 5000, span=3 * HOUR, times=2.5)
     late = report(tmp_path)["arms"]["arms"]["c"]
     assert late["verdict"] == "undecided" and abs(late["lift"]["value"]) < 0.15
@@ -152,6 +156,16 @@ def test_repeat_users_widen_the_intervals_of_groups(tmp_path):
     for group in report(tmp_path)["experiment"]["groups"].values():
         assert group["design_effect"] == pytest.approx(9, rel=0.4)
         assert group["rate"]["high"] - group["rate"]["mean"] > 0.03
+
+
+def test_dataframes_get_the_same_allowance_for_time():
+    rng, count = np.random.default_rng(0), 40_000
+    late = np.arange(count) >= count // 2
+    frame = pd.DataFrame({"ts": START + np.arange(count) * 2_000})
+    frame["arm"] = np.where(rng.random(count) < np.where(late, 0.9, 0.1), "ramped", "old")
+    frame["reward"] = rng.random(count) < np.where(late, 0.2, 0.1)
+    assert analysis.lift(frame, "old")["ramped"].verdict == "undecided"
+    assert analysis.lift(frame.drop(columns="ts"), "old")["ramped"].verdict == "better"
 
 
 def test_a_log_with_other_names_is_reported_and_its_losses_are_noticed():
