@@ -42,7 +42,8 @@ def learn_costs(evidence: Evidence, served: Floats, ages_ms: Floats, fading: Flo
     usual = float(spent.sum() / max(traffic.sum(), 1e-9))
     if not usual:
         return Costs(spent, np.zeros(evidence.arms))
-    levels, arms = np.ones(len(volume)), np.ones(evidence.arms)
+    levels: Floats = np.ones(len(volume))
+    arms = np.ones(evidence.arms)
     for _ in range(_ROUNDS):
         bought = np.maximum(impressions.by_context(weights * levels[:, None]), 0)
         contexts = (spent.sum(1) + usual) / (bought @ arms + 1)

@@ -138,6 +138,8 @@ class Cluster:
 def start_cluster(folder: Path) -> Iterator[Cluster]:
     # The cleaner would charge one run's compaction to whichever comes next.
     properties = {"log.cleaner.backoff.ms": 86_400_000, "log.segment.delete.delay.ms": 0}
+    # Workers that start together share the partitions from the first event.
+    properties["group.initial.rebalance.delay.ms"] = 2_000
     broker = Broker(folder, properties=properties)
     try:
         yield Cluster(broker.address, broker.start())

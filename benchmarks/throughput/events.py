@@ -47,6 +47,7 @@ class Workload:
     unknown_fields: int = 0
     all_list_candidates: bool = False  # else only exploration decisions do, which need them
     bad_share: float = 0.0
+    by_user: bool = False  # conversions name a user, who has seen about ten ads, and no id
     codec: str = "lz4"
     producer_batch: int = 2_000  # events
     encode: Callable[[str, pa.Table], list[bytes]] = as_json
@@ -125,6 +126,14 @@ class Traffic:
             "value": np.round(random.lognormal(3, 1, converted.sum()), 2),
             "conversion_id": self._hex(converted.sum(), 16),
         }
+        if workload.by_user:
+            # No user clicks twice, so that it is plain which decision each order is owed to.
+            people = self._hex(max(impressions // 10, clicked.sum(), 1), 16)
+            person = random.integers(len(people), size=impressions)
+            person[clicked] = np.arange(clicked.sum())
+            shown["user"] = people.take(person)
+            orders = {"user": shown["user"].filter(converted)} | orders
+            del orders["id"]
         clicks = {"id": ids.filter(clicked), "ts": click_ts[clicked]}
         return {
             "impressions": self._records("impressions", pa.table(shown), bad),
@@ -145,7 +154,7 @@ class Traffic:
             self.bad += 1
         self.events += len(values)
         self.bytes += sum(map(len, values))
-        return Records(table["id"].cast(pa.binary()).to_pylist(), values)
+        return Records(table.column(0).cast(pa.binary()).to_pylist(), values)
 
     def _hex(self, count: int, length: int) -> pa.Array:
         letters = self._random.bytes(count * length // 2 + 1).hex().encode()

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from benchmarks.throughput import shapes
 from benchmarks.throughput.events import ARMS, Workload
 
 
@@ -11,7 +12,8 @@ class Scenario:
     workload: Workload = field(default_factory=Workload)
     workers: int = 1
     campaign: dict[str, Any] = field(default_factory=dict)  # beyond the usual settings
-    config: dict[str, Any] = field(default_factory=dict)  # for --config; PREFIX is filled in
+    # For --config. PREFIX and REGISTRY are filled in.
+    config: dict[str, Any] = field(default_factory=dict)
 
     def campaigns(self) -> dict[str, Any]:
         context = {"device": "category", "site": "category"}
@@ -26,6 +28,10 @@ SCENARIOS = {
     "hot-campaign": Scenario(Workload(campaigns=1)),
     "four-workers": Scenario(workers=4),
     "four-workers-hot": Scenario(Workload(campaigns=1), workers=4),
+    "mapped-json": Scenario(Workload(encode=shapes.as_nested_json), config=shapes.sources("json")),
+    "avro": Scenario(Workload(encode=shapes.as_avro), config=shapes.sources("avro")),
+    "protobuf": Scenario(Workload(encode=shapes.as_protobuf), config=shapes.sources("protobuf")),
+    "by-user": Scenario(Workload(by_user=True), campaign={"advertiser": "acme"}),
     "half-bad": Scenario(Workload(bad_share=0.5)),
     "wide-events": Scenario(Workload(unknown_fields=70)),
     "candidates": Scenario(Workload(all_list_candidates=True)),

@@ -11,15 +11,20 @@ from benchmarks.throughput.cluster import PARTITIONS, Cluster, Dataset
 from benchmarks.throughput.events import ARMS, Traffic
 from benchmarks.throughput.meter import Measurement, RunError, children, measure
 from benchmarks.throughput.scenarios import Scenario
+from benchmarks.throughput.shapes import registry_url
 from engine.events.kinds import KINDS
 from tests.support.cli import Engine
 
 
 def install(cluster: Cluster, dataset: Dataset, scenario: Scenario, folder: Path) -> Engine:
-    engine = Engine(folder, cluster.address, dataset.prefix, PARTITIONS)
+    # A source cannot be one of the engine's own topics.
+    prefix = dataset.prefix + ("-engine" if "sources" in scenario.config else "")
+    engine = Engine(folder, cluster.address, prefix, PARTITIONS)
     if scenario.config:
-        config = folder / "config.json"
-        config.write_text(orjson.dumps(scenario.config).decode().replace("PREFIX", dataset.prefix))
+        config, text = folder / "config.json", orjson.dumps(scenario.config).decode()
+        config.write_text(
+            text.replace("PREFIX", dataset.prefix).replace("REGISTRY", registry_url())
+        )
         engine.flags += ["--config", str(config)]
     engine.apply(**scenario.campaigns())
     return engine

@@ -78,13 +78,13 @@ def _thinned_cohorts(cohorts: Ledger, lost: Floats) -> Ledger:
     ):
         share = ratio(gone[:, follow].sum(1), before[:, follow].sum(1))
         counts[:, columns] = _less(counts[:, columns], share[:, None])
-    return Ledger(cohorts.keys, counts).where(counts.any(1))
+    return Ledger(cohorts.keys, counts).without_zeros()
 
 
 def _thinned_delays(delays: Ledger, lost: Floats) -> Ledger:
     outcomes = delays.counts[:, :1]
     counts = _less(delays.counts, ratio(_whole(outcomes * lost), outcomes))
-    return Ledger(delays.keys, counts).where(counts.any(1))
+    return Ledger(delays.keys, counts).without_zeros()
 
 
 def _whole(amounts: Floats) -> Ints:

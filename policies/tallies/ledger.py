@@ -55,6 +55,9 @@ class Ledger:
     def where(self, rows: Flags) -> "Ledger":
         return Ledger(self.keys[rows], self.counts[rows])
 
+    def without_zeros(self) -> "Ledger":
+        return self.where(np.count_nonzero(self.counts, axis=1) > 0)
+
     def relabelled(self, new_indexes: Mapping[Axis, Ints]) -> "Ledger":
         """Moves each index of these axes to its new one, and sums the rows that meet."""
         keys = self.keys

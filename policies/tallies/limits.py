@@ -52,8 +52,8 @@ def fold_cells(traffic: Mapping[str, float]) -> tuple[dict[str, str], set[str]]:
                     drop(name, field)
     for field in sorted(seen, key=lambda field: (-len(seen[field]), field)):
         folded: Counter[str] = Counter()
-        for name, count in traffic.items():
-            folded[renamed.get(name, name)] += int(count)
+        for name, impressions in traffic.items():
+            folded[renamed.get(name, name)] += int(impressions)
         if len(folded) <= MAX_CELLS:
             break
         busy = {name for name, _ in folded.most_common(MAX_CELLS // 2)}

@@ -181,7 +181,7 @@ def _carried(summary: Summary) -> Summary:
         if not carry.any():
             return ledger
         counts = np.column_stack([ledger.counts[:, :-2], ledger.counts[:, -2] + carry, low])
-        return Ledger(ledger.keys, counts).where(counts.any(1))
+        return Ledger(ledger.keys, counts).without_zeros()
 
     return replace(summary, cohorts=carried(summary.cohorts), costs=carried(summary.costs))
 
