@@ -117,7 +117,8 @@ class Policies:
         return {key: self._digests.of(policies, key) for key in found}
 
     def _remember(self, keys: Keys, tag: str) -> None:
-        self._served[tag] = self._served.pop(tag, None) or frozenset(self._present(keys).values())
+        known = self._served.pop(tag, None)
+        self._served[tag] = known or frozenset(self._present(keys).values())
         if len(self._served) > TAGS_KEPT:
             del self._served[next(iter(self._served))]
 

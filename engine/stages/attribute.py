@@ -59,8 +59,9 @@ class Attribute(Expiring):
         tallies = self._join(arrived, out) if len(arrived) else None
 
         clock, totals = self._clock.value, self._totals.value
-        reports = [header for header, _ in received if isinstance(header, Report)]
-        marks = [header for header, _ in received if isinstance(header, Mark)]
+        headers: list[object] = [block.header for block in received]
+        reports = [header for header in headers if isinstance(header, Report)]
+        marks = [header for header in headers if isinstance(header, Mark)]
         clock.advance(reports, self._patience, {it.name: it.kinds for it in self._sources})
         settled_ts = self._by_user.settled_ts(clock.ts, marks, out)
         self._give_up_on(self._pending.expire(settled_ts, batch.now_ms))

@@ -117,7 +117,8 @@ def fit_linear(
         data = Data(contexts, seen.arms, trials * kept, totals * kept, offsets[seen.arms])
         return regress(data, context_blocks, arm_blocks, link)
 
-    memory, width = np.ones(len(periods.columns)), contexts.shape[1] - periods.columns.shape[1]
+    memory: Floats = np.ones(len(periods.columns))
+    width = contexts.shape[1] - periods.columns.shape[1]
     regression = fitted(memory)
     if follows_change and len(seen):
         by_period = periods.columns @ regression.table(regression.means)[width:, 0]

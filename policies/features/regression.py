@@ -69,7 +69,8 @@ def regress(
 ) -> Regression:
     """Newton's method. The first few steps also learn the terms' variances."""
     terms, arms = Terms(context_blocks, arm_blocks), np.hstack([it.columns for it in arm_blocks])
-    table, scores = np.zeros(terms.of_cell.shape), data.offsets
+    table: Floats = np.zeros(terms.of_cell.shape)
+    scores = data.offsets
     for turn in range(_MAX_ROUNDS):
         means = link.mean(scores)
         weights = data.trials * link.slope(means)
