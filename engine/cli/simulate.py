@@ -11,7 +11,6 @@ from rich.console import Console
 from rich.progress import Progress
 from rich.table import Table
 
-from engine.campaigns import read_campaigns
 from engine.cli.campaign_view import plain
 from engine.cli.flags import config_flag, flag
 from engine.errors import InputError
@@ -67,7 +66,8 @@ def command(
           red: {click_rate: 0.02}
           blue: {click_rate: 0.03}
     """
-    from engine.simulation.comparison import compare, summarise  # slow to import, for --help
+    from engine.campaigns import read_campaigns  # these are slow to import, for --help
+    from engine.simulation.comparison import compare, summarise
     from engine.simulation.planning import plan
     from engine.simulation.world_file import read_world
 

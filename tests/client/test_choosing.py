@@ -103,11 +103,12 @@ def test_an_impression_is_json_that_the_engine_takes():
     context = {"device": np.str_("ios"), "age": np.int64(30), "score": float("nan"), "raw": b"x"}
     choice = Client.from_documents([EXAMPLE]).choose("spring", np.int64(7), context, ts=NOW, user=9)
     context["device"] = "changed later"
-    (event,) = decode("impressions", [json.dumps(choice.impression()).encode()], NOW).events
-    assert (event.id, event.ts, event.user, event.version) == ("7", NOW, "9", 17)
-    assert (event.arm, event.propensity) == (choice.arm, choice.propensity)
-    assert event.candidates == ["red", "blue", "green"]
-    assert json.loads(bytes(event.context)) == {"device": "ios", "age": 30}
+    decoded = decode("impressions", [json.dumps(choice.impression()).encode()], NOW)
+    (event,) = pa.table(decoded.columns).to_pylist()
+    assert (event["id"], event["ts"], event["user"], event["version"]) == ("7", NOW, "9", 17)
+    assert (event["arm"], event["propensity"]) == (choice.arm, choice.propensity)
+    assert json.loads(event["candidates"]) == ["red", "blue", "green"]
+    assert json.loads(event["context"]) == {"device": "ios", "age": 30}
 
 
 def test_a_rate_falls_back_to_the_campaigns():
@@ -133,7 +134,7 @@ def test_batches_equal_single_calls():
         policy = random_document(rng, number)
         client, name = Client.from_documents([policy]), policy["campaign"]
         requests = [random_request(rng, policy) for _ in range(40)]
-        keys = {"ids": "id", "contexts": "context", "users": "user", "ts": "ts"}
+        keys = {"ids": "id", "contexts": "context", "users": "user", "ts": "ts", "seen": "seen"}
         columns = {plural: [r.get(key) for r in requests] for plural, key in keys.items()}
         columns["candidates"] = [request.get("candidates") for request in requests]
         many = client.choose_many(name, **columns, default="house")

@@ -25,6 +25,11 @@ def deliver(engine, events):
             producers.produce(client, engine.topics.events[kind].name, share[3::4])
 
 
+def is_unpriceable(event):
+    valued = event.get("value") and not event.get("retracted") and event.get("type") != "signup"
+    return valued and event.get("currency") == "JPY"
+
+
 def test_counts_fates_exploration_and_dead_letters_match_the_reference(engine):
     if engine.backend.kafka:
         names = (topic.name for topic in engine.topics.events.values())
@@ -52,8 +57,10 @@ def test_counts_fates_exploration_and_dead_letters_match_the_reference(engine):
         if "value_base64" in it
         else it["value"] and it["value"].encode()
         for it in letters.values()
+        if "in the campaign" not in it["reason"]  # these say only where the event is
     ]
     bad = [event for _, event in events if not isinstance(event, dict)]
+    bad += [orjson.dumps(it) for _, it in events if isinstance(it, dict) and is_unpriceable(it)]
     assert sorted(originals, key=repr) == sorted(bad, key=repr)
     assert all(
         key == "{topic}/{partition}/{offset}".format(**it) and it["reason"]

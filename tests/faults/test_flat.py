@@ -54,6 +54,7 @@ def test_memory_disk_and_changelog_stay_flat(tmp_path, monkeypatch, count):
     # Fitting is slow under tracemalloc, and only the latest fit is ever held.
     untrained = editions.fit(parse_campaign("flash", CAMPAIGN), Tallies(), Progress())
     monkeypatch.setattr(editions, "fit", lambda *_: untrained)
+    monkeypatch.setattr(editions, "with_findings", lambda *_, reset: untrained)
     history = []
     with Rig(tmp_path, {"flash": CAMPAIGN}, wall_ms=START) as rig:
         try:

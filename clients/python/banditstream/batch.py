@@ -8,9 +8,10 @@ from banditstream.errors import NoChoice
 from banditstream.lottery import Lottery
 from banditstream.policy import Policy
 from banditstream.results import Choices, ProbabilityTable, now_ms
-from banditstream.values import Context, Name, as_name, as_user
+from banditstream.values import Context, Name, as_name, as_user, with_seen
 
 Contexts = Collection[Context | None] | Mapping[str, Collection[Any]]
+Exposures = Collection[Mapping[Any, int] | None]
 # Id, context, candidates, user and time. A named tuple would add a fifth to the cost of a choice.
 Request = tuple[str | None, Context, Iterable[Name] | None, str | None, float]
 
@@ -21,13 +22,16 @@ def requests(
     candidates: Collection[Iterable[Name] | None] | None,
     users: Collection[Name | None] | None,
     ts: Collection[int] | int | None,
+    seen: Exposures | None,
 ) -> Iterator[Request]:
     times = ts if isinstance(ts, Collection) else None
-    named = {"ids": ids, "candidates": candidates, "users": users, "ts": times}
+    named = {"ids": ids, "candidates": candidates, "users": users, "ts": times, "seen": seen}
+    each_context: Iterable[Context]
     if isinstance(contexts, Mapping):
         named |= {f"contexts[{field!r}]": column for field, column in contexts.items()}
         rows = zip(*map(_listed, contexts.values()), strict=True)
         each_context = (dict(zip(contexts, row, strict=False)) for row in rows)
+        each_context = each_context if contexts else repeat({})
     else:
         named["contexts"] = contexts
         each_context = (context or {} for context in _listed(contexts))
@@ -38,7 +42,7 @@ def requests(
     moment: Any = now_ms() if ts is None else ts
     return zip(
         repeat(None, count) if ids is None else _ids(_listed(ids)),
-        repeat({}) if isinstance(contexts, Mapping) and not contexts else each_context,
+        each_context if seen is None else map(with_seen, each_context, _listed(seen)),
         _listed(candidates),
         repeat(None) if users is None else map(as_user, _listed(users)),
         repeat(moment) if times is None else _listed(times),

@@ -173,13 +173,14 @@ class Client:
         users: Collection[Name | None] | None = None,
         ts: Collection[int] | int | None = None,
         default: Name | None = None,
+        seen: batch.Exposures | None = None,
     ) -> Choices:
         """`choose` for columns with an entry for each request: lists, or NumPy or Arrow arrays.
 
         `contexts` is a column of mappings, or a mapping of columns. `ts` may be a single time.
         """
         name = as_name(campaign, "campaign")
-        requests = batch.requests(ids, contexts, candidates, users, ts)
+        requests = batch.requests(ids, contexts, candidates, users, ts, seen)
         if default is None:
             return batch.choose_each(self._store.policy(name), requests, None)
         policy = self._store.policies.get(name)
@@ -195,10 +196,12 @@ class Client:
         users: Collection[Name | None] | None = None,
         group: str | None = None,
         ts: Collection[int] | int | None = None,
+        seen: batch.Exposures | None = None,
     ) -> ProbabilityTable:
         """`probabilities` for columns like those of `choose_many`; give at least one."""
         policy = self._store.policy(as_name(campaign, "campaign"))
-        return batch.tabulate(policy, batch.requests(ids, contexts, candidates, users, ts), group)
+        requests = batch.requests(ids, contexts, candidates, users, ts, seen)
+        return batch.tabulate(policy, requests, group)
 
     @property
     def campaigns(self) -> list[str]:
