@@ -13,14 +13,14 @@ from pathlib import Path
 
 from engine.attribution.clock import Patience
 from engine.backend import Backend
-from engine.memory import trimming
+from engine.memory import managing_memory
 from engine.sources.feeds import Feed, own_feeds, require_topics
 from engine.stages.accepted import Accepted
 from engine.stages.attribute import Attribute
 from engine.stages.ingest import Ingest
 from engine.stages.learn import Learn
 from engine.stages.match import Match
-from engine.stages.refits import Refits
+from engine.stages.refits import Refits, share_at
 from engine.stages.registry import Registry
 from engine.topics import Topics
 from state.lock import try_lock
@@ -28,6 +28,7 @@ from streams.embedded.log import EmbeddedLog
 from streams.embedded.worker import EmbeddedWorker
 from streams.errors import UnreachableError
 from streams.log import shared_secret
+from streams.pace import Pace
 from streams.stage import Seat, Stage, StageSpec, Topology
 from streams.topics import Topic
 
@@ -40,41 +41,41 @@ CONNECT_SECONDS = 60
 @dataclass(frozen=True)
 class WorkerSettings:
     patience: Patience = field(default_factory=Patience)
-    linger_ms: int = 400
-    refit_share: float = 0.1
+    linger_ms: int | None = None  # these two follow the traffic unless they are given
+    refit_share: float | None = None
     session_ms: int = 10_000
     accept_data_loss: bool = False
     sources: Sequence[Feed] = ()
 
 
 def build_topology(topics: Topics, settings: WorkerSettings) -> Topology:
-    accepted, refits = Accepted(topics), Refits(settings.refit_share)
-    patience, sources, linger_ms = settings.patience, settings.sources, settings.linger_ms
+    pace, patience, sources = Pace(settings.linger_ms), settings.patience, settings.sources
+    accepted, refits = Accepted(topics), Refits(lambda: settings.refit_share or share_at(pace.load))
 
-    def inner(source: Topic, build: Callable[[Seat], Stage]) -> StageSpec:
-        return StageSpec(source, topics.changelogs[source], build, linger_ms, ours=True)
+    def inner(source: Topic, phase: float | None, build: Callable[[Seat], Stage]) -> StageSpec:
+        return StageSpec(source, topics.changelogs[source], build, phase, ours=True)
 
     def ingest(feed: Feed) -> StageSpec:
         return StageSpec(
             feed.topic,
             topics.changelogs.get(feed.topic) or topics.source_changelog(feed.topic),
             lambda seat: Ingest(seat, feed, topics, accepted, patience),
-            linger_ms,
+            phase=0,
             envelopes=feed.reads_envelope,
         )
 
-    registry = inner(topics.campaigns, lambda seat: Registry(seat, topics))
+    registry = inner(topics.campaigns, None, lambda seat: Registry(seat, topics))
     stages = [
-        replace(registry, linger_ms=0, gated=False, ours=False),
+        replace(registry, gated=False, ours=False),
         *map(ingest, [*own_feeds(topics), *sources]),
-        inner(topics.blocks, lambda seat: Attribute(seat, topics, accepted, patience, sources)),
-        inner(topics.touches, lambda seat: Match(seat, topics, accepted, patience.min_stay_ms)),
-        inner(topics.tallies, lambda seat: Learn(seat, topics, accepted, refits)),
+        inner(topics.blocks, 0.4, lambda it: Attribute(it, topics, accepted, patience, sources)),
+        inner(topics.touches, 0.8, lambda it: Match(it, topics, accepted, patience.min_stay_ms)),
+        inner(topics.tallies, 0.8, lambda it: Learn(it, topics, accepted, refits, pace)),
     ]
     # Match and learn also write to their own input, and match back to attribute.
     by_user = [topics.touches, topics.touches, topics.blocks]
     settling = [topics.blocks, *by_user, topics.tallies, topics.tallies]
-    return Topology(stages, accepted, topics.notices, settling)
+    return Topology(stages, accepted, topics.notices, settling, pace)
 
 
 def embedded_worker(backend: Backend, log: EmbeddedLog, settings: WorkerSettings) -> EmbeddedWorker:
@@ -95,7 +96,7 @@ def run_worker(
     """Runs until `stopped`, or with `until_idle` until it is idle, which returns True."""
     # Batches hold many short-lived objects, and no cycles for the collector to find.
     gc.set_threshold(100_000)
-    stopped = trimming(stopped)
+    stopped = managing_memory(stopped)
     if backend.kafka:
         return _run_on_kafka(backend, settings, until_idle, stopped, report)
     with backend.open(create=True) as log:
@@ -114,6 +115,8 @@ def _run_on_kafka(
     stopped: Callable[[], bool],
     report: Callable[[int, int], None],
 ) -> bool:
+    import uvloop
+
     from streams.kafka.site import Site
     from streams.kafka.worker import KafkaWorker
 
@@ -143,6 +146,7 @@ def _run_on_kafka(
             settings.session_ms,
             settings.accept_data_loss,
         )
+        asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())  # for Faust's thread too
         return asyncio.run(KafkaWorker(site).run(stopped, until_idle, report))
 
 

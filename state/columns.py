@@ -93,16 +93,32 @@ def split_by(keys: NDArray[Any]) -> list[tuple[int, Ints]]:
 
 
 @numba.njit(cache=True, nogil=True)
-def copy_ranges(source: Bytes, starts: Ints, lengths: Ints, target: Bytes, places: Ints) -> None:
-    for row in range(len(starts)):
-        piece = source[starts[row] : starts[row] + lengths[row]]
-        room = target[places[row] : places[row] + lengths[row]]
-        for byte in range(len(piece)):
-            room[byte] = piece[byte]
-
-
 def gather(source: Bytes, starts: Ints, lengths: Ints) -> tuple[Ints, Bytes]:
-    offsets = offsets_of(lengths)
-    target = np.empty(offsets[-1], np.uint8)
-    copy_ranges(source, starts, lengths, target, offsets)
+    """The offsets and bytes of these ranges, end to end."""
+    offsets, target = np.zeros(len(starts) + 1, np.int64), np.empty(lengths.sum(), np.uint8)
+    for row in range(len(starts)):
+        offsets[row + 1] = offsets[row] + lengths[row]
+        if lengths[row]:
+            piece, room = source[starts[row] :], target[offsets[row] :]
+            for byte in range(lengths[row]):
+                room[byte] = piece[byte]
     return offsets, target
+
+
+@numba.njit(cache=True, nogil=True)
+def split_at_nul(joined: Bytes) -> tuple[Ints, Bytes]:
+    """The offsets and bytes of the texts that lie between NULs."""
+    count = 1
+    for place in range(len(joined)):
+        count += joined[place] == 0
+    offsets, data = np.zeros(count + 1, np.int64), np.empty(len(joined) - count + 1, np.uint8)
+    text = size = np.uint64(0)
+    for place in range(len(joined)):
+        if joined[place]:
+            data[size] = joined[place]
+            size += np.uint64(1)
+        else:
+            text += np.uint64(1)
+            offsets[text] = size
+    offsets[count] = size
+    return offsets, data

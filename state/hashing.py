@@ -19,18 +19,28 @@ def _mix(state: np.uint64) -> np.uint64:
 
 
 @numba.njit(cache=True, nogil=True)
-def _fnv1a(offsets: Ints, data: Bytes) -> Hashes:
+def _hash_each(offsets: Ints, data: Bytes) -> Hashes:
+    """Mixes in the length, each eight bytes as a little-endian word, and then the rest."""
     hashes = np.empty(len(offsets) - 1, np.uint64)
     for row in range(len(hashes)):
-        state = np.uint64(0xCBF29CE484222325)
-        for byte in data[offsets[row] : offsets[row + 1]]:
-            state = (state ^ np.uint64(byte)) * np.uint64(0x100000001B3)
-        hashes[row] = _mix(state)
+        at, end = np.uint64(offsets[row]), np.uint64(offsets[row + 1])
+        state = (end - at + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+        while at + np.uint64(8) <= end:
+            state, at = _mix(state ^ _word(data, at, 8)), at + np.uint64(8)
+        hashes[row] = _mix(state ^ _word(data, at, np.int64(end - at)))
     return hashes
 
 
+@numba.njit(cache=True, inline="always")
+def _word(data: Bytes, at: np.uint64, size: int) -> np.uint64:
+    word = np.uint64(0)
+    for byte in range(size):
+        word |= np.uint64(data[at + np.uint64(byte)]) << np.uint64(8 * byte)
+    return word
+
+
 def hash_texts(column: pa.Array) -> Hashes:
-    return _fnv1a(*parts(column))
+    return _hash_each(*parts(column))
 
 
 def lanes_of(column: pa.Array, lanes: int) -> NDArray[np.uint16]:

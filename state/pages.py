@@ -1,57 +1,41 @@
-"""Byte strings packed into small table values, so that reading one costs a few microseconds.
+"""Rows in small table values, so that reading one costs a few microseconds.
 
-A page holds up to 128 entries: their count, the offset of each and of the end, then their bytes.
-An entry's location is its page's number times 128, plus its place in the page.
+A page is a pack of up to 128 rows. A row's location is its page's number times 128, plus its place.
 """
 
 import struct
 from collections.abc import Iterable
+from itertools import pairwise
 
 import numba
 import numpy as np
 
 from state.columns import Bytes, Ints, as_bytes, offsets_of
 from state.errors import StateError
+from state.packing import Cells, pack, row_counts, unpack
 from state.table import Table
 
 PAGE_ENTRIES = 128
-# A page closes once it is this large, so it exceeds this by one entry at most.
+# A page closes once its texts are this large, so they exceed this by one row at most.
 PAGE_BYTES = 1 << 16
 
 _number = struct.Struct(">Q").pack
 
 
 @numba.njit(cache=True, nogil=True)
-def lay_out(lengths: Ints, first_page: int) -> Ints:
-    """The location of each entry, in new pages from `first_page` on."""
-    locations = np.empty(len(lengths), np.int64)
-    page, place, size = first_page, 0, 0
-    for entry in range(len(lengths)):
+def _lay_out(lengths: Ints, first_page: int) -> tuple[Ints, Ints]:
+    """The location of each row, in new pages from `first_page` on, and the cuts between pages."""
+    locations, cuts = np.empty(len(lengths), np.int64), []
+    page, place, size = first_page - 1, PAGE_ENTRIES, 0
+    for row in range(len(lengths)):
         if place == PAGE_ENTRIES or size >= PAGE_BYTES:
             page, place, size = page + 1, 0, 0
-        locations[entry] = page * PAGE_ENTRIES + place
+            cuts.append(row)
+        locations[row] = page * PAGE_ENTRIES + place
         place += 1
-        size += lengths[entry]
-    return locations
-
-
-@numba.njit(cache=True, inline="always")
-def _word(data: Bytes, at: int) -> int:
-    word = 0
-    for byte in range(4):
-        word |= np.int64(data[at + byte]) << 8 * byte  # type: ignore[assignment]
-    return word
-
-
-@numba.njit(cache=True, nogil=True)
-def _spans(data: Bytes, page_starts: Ints, places: Ints) -> tuple[Ints, Ints]:
-    starts, lengths = np.empty_like(places), np.empty_like(places)
-    for entry in range(len(places)):
-        page = page_starts[entry]
-        offset = page + 4 + 4 * places[entry]
-        starts[entry] = page + 4 * (_word(data, page) + 2) + _word(data, offset)
-        lengths[entry] = _word(data, offset + 4) - _word(data, offset)
-    return starts, lengths
+        size += lengths[row]
+    cuts.append(len(lengths))
+    return locations, np.array(cuts)
 
 
 class Pages:
@@ -59,38 +43,28 @@ class Pages:
         self._table = table
         self._prefix = prefix + b"p"
 
-    def write(self, locations: Ints, offsets: Ints, data: Bytes) -> range:
-        """Stores entries where `lay_out` placed them, and returns their pages."""
-        firsts = np.flatnonzero(locations % PAGE_ENTRIES == 0)
-        counts = np.diff(firsts, append=len(locations))
-        words = np.empty((len(firsts), PAGE_ENTRIES + 2), "<u4")
-        words[:, 0] = counts
-        entries = np.minimum(firsts[:, None] + np.arange(PAGE_ENTRIES + 1), len(locations))
-        words[:, 1:] = offsets[entries] - offsets[firsts, None]
-        first_page = int(locations[0]) // PAGE_ENTRIES
-        pages = range(first_page, first_page + len(firsts))
-        bounds = [*offsets[firsts].tolist(), int(offsets[-1])]
-        body = data.data
-        for place, count in enumerate(counts.tolist()):
-            page = (words[place, : count + 2].data, body[bounds[place] : bounds[place + 1]])
-            self._table.put(self._prefix + _number(pages[place]), b"".join(page))
-        return pages
+    def write(self, cells: Cells, first_page: int) -> tuple[range, Ints]:
+        """The pages that it took, and each row's location."""
+        locations, cuts = _lay_out(cells.text_bytes, first_page)
+        bounds, packed = pack(cells, cuts)
+        data = packed.data
+        for page, (start, end) in enumerate(pairwise(bounds.tolist()), first_page):
+            self._table.put(self._prefix + _number(page), bytes(data[start:end]))
+        return range(first_page, first_page + len(cuts) - 1), locations
 
-    def read(self, locations: Ints) -> tuple[Bytes, Ints, Ints]:
-        """Bytes that hold the entries, with the start and length of each."""
+    def read(self, locations: Ints, fields: int, texts: int) -> Cells:
         pages, which = np.unique(locations // PAGE_ENTRIES, return_inverse=True)
         data, starts = self._load(pages.tolist())
-        starts, lengths = _spans(data, starts[which], locations % PAGE_ENTRIES)
-        return data, starts, lengths
+        places = locations % PAGE_ENTRIES
+        return unpack(data, starts[which], places, np.ones_like(places), fields, texts)
 
-    def read_all(self, pages: range) -> tuple[Ints, tuple[Bytes, Ints, Ints]]:
-        """The location of every entry in the pages, and what `read` gives for them."""
+    def read_all(self, pages: range, fields: int, texts: int) -> tuple[Ints, Cells]:
+        """The location of every row in the pages, and the rows."""
         data, starts = self._load(pages)
-        counts = data[starts].astype(np.int64)
-        places = np.arange(counts.sum()) - np.repeat(offsets_of(counts)[:-1], counts)
-        locations = np.repeat(np.array(pages) * PAGE_ENTRIES, counts) + places
-        starts, lengths = _spans(data, np.repeat(starts, counts), places)
-        return locations, (data, starts, lengths)
+        counts = row_counts(data, starts)
+        shifts = np.array(pages) * PAGE_ENTRIES - offsets_of(counts)[:-1]
+        locations = np.arange(counts.sum()) + np.repeat(shifts, counts)
+        return locations, unpack(data, starts, np.zeros_like(counts), counts, fields, texts)
 
     def delete(self, pages: range) -> None:
         for page in pages:

@@ -8,7 +8,7 @@ copy can never come back when the index is rebuilt.
 import struct
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -18,8 +18,9 @@ import pyarrow.compute as pc
 
 from state import columns
 from state.columns import Ints
+from state.flat import Flat, Selection
 from state.hashing import hash_texts
-from state.index import HashIndex, tags_of
+from state.index import HashIndex, Tags, tags_of
 from state.pages import Pages
 from state.rows import Rows, page_of
 from state.table import Table
@@ -52,6 +53,14 @@ class Segment(msgspec.Struct, array_like=True):
     @property
     def size_class(self) -> int:
         return bisect_right(SIZE_CLASSES, self.rows)
+
+
+class Share(NamedTuple):
+    """Those of some rows that go on one shelf."""
+
+    places: Ints
+    shelf: Shelf
+    newest_ms: int
 
 
 class Found(NamedTuple):
@@ -94,12 +103,12 @@ class SegmentStore:
             if self._unique:
                 older = self.find(rows["id"], ["id"])
                 self.forget(older.rows["id"], older.locations)
-            self._register(segment, rows["id"], locations)
+            self._register(segment, tags_of(hash_texts(rows["id"])), locations)
 
     def __len__(self) -> int:
         return len(self._index)
 
-    def find(self, ids: pa.Array, names: Sequence[str] | None = None) -> Found:
+    def find(self, ids: pa.Array, names: Sequence[str] = ()) -> Found:
         places, locations = self._index.find(tags_of(hash_texts(ids)))
         if not len(places):
             return Found(places, columns.concat([], self._schema), locations)
@@ -123,17 +132,23 @@ class SegmentStore:
             self._live[page] -= 1
             self.live_by_kind[self._segments[page].shelf.kind] -= 1
 
-    def add(self, rows: pa.RecordBatch, shelf: Shelf, newest_ms: int, now_ms: int) -> None:
-        written = self._rows.write(rows, self._next_page)
+    def add(self, rows: pa.RecordBatch, shares: Iterable[Share], now_ms: int) -> None:
+        flat, tags = Flat(rows), tags_of(hash_texts(rows["id"]))
+        for share in shares:
+            self._add(flat.select(share.places), tags[share.places], share, now_ms)
+
+    def _add(self, rows: Selection, tags: Tags, share: Share, now_ms: int) -> None:
+        written, (_, shelf, newest_ms) = self._rows.write(rows, self._next_page), share
         pages = (written.label_pages.start, written.row_pages.start, written.row_pages.stop)
-        segment = Segment(shelf, *pages, len(rows), newest_ms, max(now_ms, self._stored_ms))
+        segment = Segment(shelf, *pages, len(tags), newest_ms, max(now_ms, self._stored_ms))
         self._table.put(self._prefix + _number(segment.first_page), msgspec.msgpack.encode(segment))
-        self._register(segment, rows["id"], written.locations)
+        self._register(segment, tags, written.locations)
         if segment.size_class < len(SIZE_CLASSES):
             peers = [s for s in self._shelves[shelf].values() if s.size_class == segment.size_class]
             if len(peers) >= MERGE_COUNT:
                 merged = columns.concat([self.drop(peer) for peer in peers], self._schema)
-                self.add(merged, shelf, max(peer.newest_ms for peer in peers), now_ms)
+                newest_ms = max(peer.newest_ms for peer in peers)
+                self.add(merged, [Share(np.arange(len(merged)), shelf, newest_ms)], now_ms)
 
     def oldest_first(self, before_ms: int | None = None) -> Iterator[Segment]:
         """Segments in the only order in which they are safe to drop."""
@@ -147,7 +162,7 @@ class SegmentStore:
     def live_rows(self, segment: Segment) -> int:
         return self._live[segment.first_page]
 
-    def drop(self, segment: Segment, names: Sequence[str] | None = None) -> pa.RecordBatch:
+    def drop(self, segment: Segment, names: Sequence[str] = ()) -> pa.RecordBatch:
         """Returns the rows that had no newer copy."""
         locations, rows = self._rows.read_all(segment.row_pages, names)
         live = self._index.remove(tags_of(hash_texts(rows["id"])), locations)
@@ -162,8 +177,8 @@ class SegmentStore:
             del self._shelves[segment.shelf]
         return rows.filter(live)
 
-    def _register(self, segment: Segment, ids: pa.Array, locations: Ints) -> None:
-        self._index.insert(tags_of(hash_texts(ids)), locations)
+    def _register(self, segment: Segment, tags: Tags, locations: Ints) -> None:
+        self._index.insert(tags, locations)
         page = segment.first_page
         self._first_pages.append(page)
         self._segments[page] = self._shelves[segment.shelf][page] = segment

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from state.table import Table
+from streams.pace import Pace
 from streams.topics import Chunk, Record, Topic
 
 
@@ -66,7 +67,7 @@ class StageSpec:
     source: Topic
     changelog: Topic
     build: Callable[[Seat], Stage]
-    linger_ms: int  # how long input may wait for more, since each commit has a fixed cost
+    phase: float | None  # of the pace's period, at which it steps; None is as soon as input comes
     gated: bool = True  # runs only while the broadcast is ready
     ours: bool = False  # the source is written by another stage, so none of it may be missed
     envelopes: bool = False  # it reads more of a record than its value
@@ -88,3 +89,4 @@ class Topology:
     broadcast: Broadcast
     notices: Topic  # lasting warnings, by key
     settling: Sequence[Topic]  # the topics of ours that an effect may pass through, in turn
+    pace: Pace

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Protocol
 
+from streams.packed import Packed
+
 HOUR_MS = 3_600_000
 DAY_MS = 24 * HOUR_MS
 # Kafka refuses records over 1 MB by default.
@@ -42,7 +44,7 @@ class Chunk:
 
     start: int
     position: int
-    values: list[bytes | None] = field(default_factory=list)
+    values: list[bytes | None] | Packed = field(default_factory=list)
     keys: list[bytes | None] = field(default_factory=list)  # empty unless they were asked for
     offset_runs: list[Sequence[int]] = field(default_factory=list)
     size: int = 0
@@ -53,7 +55,12 @@ class Chunk:
 
     def extend(self, following: "Chunk") -> None:
         self.position = following.position
-        self.values += following.values
+        if not self.values:
+            self.values = following.values
+        elif isinstance(self.values, Packed):
+            self.values.add(following.values)
+        else:
+            self.values += following.values
         self.keys += following.keys
         self.envelopes += following.envelopes
         self.offset_runs += following.offset_runs

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from state import columns
 from state.columns import Ints
-from state.segments import Segment, SegmentStore, Shelf
+from state.segments import Segment, SegmentStore, Share, Shelf
 
 # A waiting row holds outcomes that are orphans if it expires.
 SETTLED, WAITING = 0, 1
@@ -35,9 +35,12 @@ class Shelving:
         # Rounded up by at most a sixteenth of the lifetime, so that many rows share a deadline.
         shift = np.maximum(np.frexp(lifetimes)[1] - 5, 10)
         deadlines = np.maximum((starts + lifetimes >> shift) + 1 << shift, not_before)
-        for key, places in columns.split_by(deadlines * 2 + waiting):
-            share = rows if len(places) == len(rows) else rows.take(places)
-            self.store.add(share, Shelf(key % 2, key // 2), int(starts[places].max()), now_ms)
+        shares = [
+            Share(places, Shelf(key % 2, key // 2), int(starts[places].max()))
+            for key, places in columns.split_by(deadlines * 2 + waiting)
+        ]
+        if shares:
+            self.store.add(rows, shares, now_ms)
 
     def due(self, clock_ts: int, now_ms: int) -> Iterator[Segment]:
         """A step's worth of segments, for the caller to drop as they come."""

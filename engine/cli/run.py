@@ -31,12 +31,15 @@ if TYPE_CHECKING:
     help="Serve /metrics, /healthz and /readyz.",
 )
 @flag("--metrics-host", default="127.0.0.1", help="The address to serve them on.")
-@flag("--linger", type=Duration(), default="400ms", help="How long a stage gathers a batch.")
+@flag(
+    "--linger",
+    type=Duration(),
+    help="How long a stage gathers a batch. By default 200ms to 2.4s, following the traffic.",
+)
 @flag(
     "--refit-share",
     type=click.FloatRange(0, 1, min_open=True),
-    default=0.1,
-    help="The share of one core that refits may use.",
+    help="The share of one core that refits may use. By default 0.02 to 0.6, rising with traffic.",
 )
 @flag(
     "--partition-idle",
@@ -67,8 +70,8 @@ def command(
     until_idle: bool,
     metrics_port: int | None,
     metrics_host: str,
-    linger: int,
-    refit_share: float,
+    linger: int | None,
+    refit_share: float | None,
     partition_idle: int,
     topic_idle: int,
     min_stay: int,

@@ -2,16 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from engine.events import schema
 from engine.events.kinds import SLICES
 from engine.events.parse import Reject
+from state import columns
 
 UNPARSED = ("context", "candidates")
 
@@ -65,8 +66,10 @@ class Gathered:
         type_ = _TYPES.get(name, pa.string())
         if values[0] is values[-1] is None and values.count(None) == len(values):
             return pa.nulls(len(values), type_)
-        try:
+        if name in _TYPES:
             return pa.array(values, type_)
+        try:
+            return _names(values)
         except pa.ArrowTypeError:
             texts = list(map(name_text, values))
         self.rejects += [
@@ -84,14 +87,19 @@ def name_text(name: schema.Name | None) -> str | None:
     return "" if name is None else str(name)
 
 
+def _names(names: list[Any]) -> pa.Array:
+    """Joining is several times quicker than Arrow's own conversion, where all are plain text."""
+    with suppress(TypeError):
+        offsets, data = columns.split_at_nul(columns.as_bytes("\0".join(names).encode()))
+        if len(offsets) == len(names) + 1:
+            return columns.from_parts(offsets, data, pa.string())
+    return pa.array(names, pa.string())
+
+
 def _texts(pieces: list[bytes]) -> pa.DictionaryArray:
-    """JSON holds no NUL, so that can end each text, and is cut off only the distinct ones."""
-    data = b"\0".join([*pieces, b""])
-    offsets = np.append(0, np.flatnonzero(np.frombuffer(data, np.uint8) == 0) + 1).astype(np.int32)
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
-    ended = pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers).dictionary_encode()
-    distinct = pc.binary_slice(ended.dictionary, 0, -1)
-    return pa.DictionaryArray.from_arrays(ended.indices, distinct, safe=False)
+    """JSON holds no NUL, so that can stand between the texts."""
+    parts = columns.split_at_nul(columns.as_bytes(b"\0".join(pieces)))
+    return columns.from_parts(*parts, pa.binary()).dictionary_encode()
 
 
 def _times(times: list[Any]) -> pa.Array:

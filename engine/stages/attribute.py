@@ -71,7 +71,7 @@ class Attribute(Expiring):
 
         moved = clock.progress != totals.progress
         advance = Advance(self._seat.partition, clock.progress) if moved else None
-        blocks.spread(out, self._topics.tallies.name, "campaign", tallies, advance, "lz4")
+        blocks.spread(out, self._topics.tallies.name, "campaign", tallies, advance)
 
         totals.pending = len(self._pending.store)
         totals.clock_ts, totals.progress = clock.ts, clock.progress
@@ -111,7 +111,7 @@ class Attribute(Expiring):
         known = np.zeros(len(merged.rows), bool)
         known[found.places] = found.rows["ts"].to_numpy() != NO_IMPRESSION
         measures = signed_measures(before, after, known[merged.changed])
-        blocks.spread(out, self._topics.tallies.name, "campaign", measures, None, "lz4")
+        blocks.spread(out, self._topics.tallies.name, "campaign", measures)
         self._by_user.report(before, after, out)
         return signed_tallies(before, after)
 

@@ -1,14 +1,18 @@
-"""What one stage sends the next: a small header, then many rows in Arrow's stream format."""
+"""What one stage sends the next: a small header, an Arrow schema, and packs of labels and rows."""
 
 import struct
 from collections.abc import Iterator
+from functools import cache, lru_cache
 from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 
-from state import columns
+from state import columns, packing
+from state.columns import Ints
 from state.errors import refuse_newer
+from state.flat import Flat, Shape, shape_of, texts_of
 from state.hashing import lanes_of
 from streams.stage import Outbox
 from streams.topics import MAX_RECORD_BYTES, Record
@@ -16,7 +20,10 @@ from streams.topics import MAX_RECORD_BYTES, Record
 BLOCK_FORMAT = 1
 
 Header = TypeVar("Header")
-_PREAMBLE = struct.Struct("<II")  # the format, and the header's length
+_PREAMBLE = struct.Struct("<IIII")  # the format, and the lengths of the header, schema and labels
+_ROOM = MAX_RECORD_BYTES - 10_000
+_Body = tuple[bytes, memoryview, memoryview]
+_NO_BODY = (b"", memoryview(b""), memoryview(b""))
 
 
 class Block(NamedTuple, Generic[Header]):
@@ -24,73 +31,88 @@ class Block(NamedTuple, Generic[Header]):
     rows: pa.RecordBatch | None
 
 
-def pack(header: object, rows: pa.RecordBatch | None, codec: str | None = None) -> list[Record]:
+def pack(header: object, rows: pa.RecordBatch | None) -> list[Record]:
     """As many blocks as the rows need. The header goes with the last, so it follows them all."""
-    bodies = list(_bodies(rows, codec)) if rows else [b""]
-    headers = [None] * (len(bodies) - 1) + [header]
-    return [(None, _frame(*parts)) for parts in zip(headers, bodies, strict=True)]
+    return _frames(header, list(_bodies(Flat(rows), np.arange(len(rows)))) if rows else [])
 
 
 def unpack(block: bytes, header_type: type[Header]) -> Block[Header]:
-    found, length = _PREAMBLE.unpack_from(block)
+    found, *lengths = _PREAMBLE.unpack_from(block)
     refuse_newer("a block from another worker", found, BLOCK_FORMAT)
-    end = _PREAMBLE.size + length
-    header = msgspec.json.decode(block[_PREAMBLE.size : end], type=header_type | None)
-    if end == len(block):
+    schema_at = _PREAMBLE.size + lengths[0]
+    labels_at, rows_at = schema_at + lengths[1], schema_at + lengths[1] + lengths[2]
+    header = _decoder(header_type).decode(block[_PREAMBLE.size : schema_at])
+    if schema_at == len(block):
         return Block(header, None)
-    options = pa.ipc.IpcReadOptions(use_threads=False)
-    return Block(
-        header, pa.ipc.open_stream(pa.py_buffer(block)[end:], options=options).read_next_batch()
-    )
+    shape = _read_schema(block[schema_at:labels_at])
+    texts = texts_of(_whole(block, labels_at, 1, 1)) if shape.labels else None
+
+    def labeller(numbers: Ints) -> pa.DictionaryArray:
+        assert texts is not None
+        first = int(numbers.min())  # each column's labels lie together
+        return columns.labels(numbers - first, texts[first : int(numbers.max()) + 1])
+
+    rows = _whole(block, rows_at, shape.fields, len(shape.texts))
+    return Block(header, shape.batch(rows, labeller))
 
 
 def spread(
-    out: Outbox,
-    topic: str,
-    key: str,
-    rows: pa.RecordBatch | None,
-    header: object = None,
-    codec: str | None = None,
+    out: Outbox, topic: str, key: str, rows: pa.RecordBatch | None, header: object = None
 ) -> None:
-    """Sends each row to the partition of its key, and the header to every one."""
-    for lane, share in enumerate(by_lane(rows, key, out.partitions[topic])):
-        if share or header:
-            out.send(topic, lane, pack(header, share, codec))
+    """Sends each row to the partition of a stable hash of its key, and the header to every one."""
+    lanes, bodies = out.partitions[topic], dict[int, list[_Body]]()
+    if rows:
+        flat = Flat(rows)
+        for lane, places in columns.split_by(_lanes(rows[key], lanes)):
+            bodies[lane] = list(_bodies(flat, places))
+    for lane in range(lanes) if header else bodies:
+        out.send(topic, lane, _frames(header, bodies.get(lane, [])))
 
 
-def by_lane(rows: pa.RecordBatch | None, key: str, lanes: int) -> list[pa.RecordBatch | None]:
-    """Splits rows by a stable hash of one column."""
-    if not rows or lanes == 1:
-        return [rows] + [None] * (lanes - 1)
-    column = rows[key]
+def _lanes(column: pa.Array, lanes: int) -> np.ndarray:
     if isinstance(column, pa.DictionaryArray):
-        lane_of = lanes_of(column.dictionary, lanes)[columns.codes_of(column)]
-    else:
-        lane_of = lanes_of(column, lanes)
-    shares = {lane: rows.take(places) for lane, places in columns.split_by(lane_of)}
-    return [shares.get(lane) for lane in range(lanes)]
+        return lanes_of(column.dictionary, lanes)[columns.codes_of(column)]
+    return lanes_of(column, lanes)
 
 
-def _bodies(rows: pa.RecordBatch, codec: str | None) -> Iterator[pa.Buffer]:
-    rows = columns.trim(rows)
-    room = MAX_RECORD_BYTES - 10_000
-    size = rows.nbytes
-    if codec or size <= room:
-        sink = pa.BufferOutputStream()
-        options = pa.ipc.IpcWriteOptions(compression=codec, use_threads=False)
-        with pa.ipc.new_stream(sink, rows.schema, options=options) as writer:
-            writer.write_batch(rows)
-        body = sink.getvalue()
-        if body.size <= room or len(rows) == 1:
-            yield body
-            return
-        size = body.size
-    step = max(-(-len(rows) // (size // room + 1)), 1)
-    for start in range(0, len(rows), step):
-        yield from _bodies(rows.slice(start, step), codec)
+def _bodies(flat: Flat, places: Ints) -> Iterator[_Body]:
+    labels, rows = (
+        packing.pack(cells, np.unique([0, cells.fields.shape[1]]))[1].data
+        for cells in reversed(flat.select(places))
+    )
+    size = len(labels) + len(rows)
+    if size <= _ROOM or len(places) == 1:
+        yield _write_schema(flat.shape), labels, rows
+        return
+    for share in np.array_split(places, min(size // _ROOM + 1, len(places))):
+        yield from _bodies(flat, share)
 
 
-def _frame(header: object, body: bytes | pa.Buffer) -> bytes:
-    text = msgspec.json.encode(header)
-    text += b" " * (-len(text) % 8)  # keeps the columns aligned
-    return b"".join([_PREAMBLE.pack(BLOCK_FORMAT, len(text)), text, body])
+def _frames(header: object, bodies: list[_Body]) -> list[Record]:
+    def frame(header: object, body: _Body) -> bytes:
+        text = msgspec.json.encode(header)
+        return b"".join([_PREAMBLE.pack(BLOCK_FORMAT, *map(len, (text, *body[:2]))), text, *body])
+
+    *earlier, last = bodies or [_NO_BODY]
+    return [*((None, frame(None, it)) for it in earlier), (None, frame(header, last))]
+
+
+def _whole(block: bytes, at: int, fields: int, texts: int) -> packing.Cells:
+    data, start = columns.as_bytes(block), np.array([at])
+    counts = packing.row_counts(data, start)
+    return packing.unpack(data, start, 0 * start, counts, fields, texts)
+
+
+@cache
+def _decoder(header_type: type[Header]) -> msgspec.json.Decoder[Header | None]:
+    return msgspec.json.Decoder(header_type | None)
+
+
+@cache
+def _write_schema(shape: Shape) -> bytes:
+    return shape.schema.serialize().to_pybytes()
+
+
+@lru_cache(maxsize=64)
+def _read_schema(written: bytes) -> Shape:
+    return shape_of(pa.ipc.read_schema(pa.py_buffer(written)))

@@ -22,6 +22,9 @@ JOURNAL_BYTES = 16 << 20
 JOURNAL_ENTRIES = 500
 SNAPSHOT_BYTES_PER_STEP = 8 << 20
 
+# Up to this many labels, it is quicker for each campaign's rows to keep those of all the others.
+SHARED_LABELS = 500
+
 _NUMBER = struct.Struct(">Q")
 
 
@@ -56,7 +59,7 @@ class Journal(Generic[Sums]):
     def add(self, rows: pa.RecordBatch) -> set[str]:
         """Returns the campaigns that changed."""
         rows = self._within_limit(rows)
-        for _, block in blocks.pack(None, rows, "lz4"):
+        for _, block in blocks.pack(None, rows):
             assert block
             self._last += 1
             self._sizes[self._last] = len(block)
@@ -105,18 +108,26 @@ class Journal(Generic[Sums]):
     def _fold(self, rows: pa.RecordBatch, number: int) -> set[str]:
         names = rows["campaign"].dictionary.to_pylist()
         codes = columns.codes_of(rows["campaign"])
-        changed = set()
-        for code, places in columns.split_by(codes.astype(np.min_scalar_type(len(names)))):
-            name = names[code]
+        groups, changed, start = (
+            columns.split_by(codes.astype(np.min_scalar_type(len(names)))),
+            set(),
+            0,
+        )
+        ordered = rows.take(np.concatenate([places for _, places in groups]))
+        crowded = any(
+            len(it.dictionary) > SHARED_LABELS
+            for it in ordered.columns[1:]
+            if it.type == columns.LABEL
+        )
+        for code, places in groups:
+            name, share = names[code], ordered.slice(start, len(places))
+            start += len(places)
             if number > self._snapshots.heads.get(name, Head()).through:
-                share = pa.table(columns.trim(rows.take(places)))
+                table = pa.Table.from_batches([columns.trim(share) if crowded else share])
                 applied = self._campaigns.get(name)
                 arms, apart = (applied.arm_names, applied.excluded_spans) if applied else ((), ())
-                sums, sampled = (
-                    self.tallies.get(name, self._kind()),
-                    bool(applied and applied.sampled),
-                )
-                self.tallies[name] = sums.add(share, 0, arms, apart, sampled)
+                sums, sampled = self.tallies.get(name), bool(applied and applied.sampled)
+                self.tallies[name] = (sums or self._kind()).add(table, 0, arms, apart, sampled)
                 changed.add(name)
         self._unsaved |= changed
         return changed

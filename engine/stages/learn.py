@@ -33,22 +33,27 @@ from policies.settings import MINUTE_MS, Progress
 from policies.tallies import Tallies
 from state import columns
 from state.hashing import lanes_of
+from streams.pace import Pace
 from streams.stage import Batch, Outbox, Seat, Stage
 
 # A campaign with no new events is refitted as its cohorts age by this much.
 AGEING_MS = 10 * MINUTE_MS
-# Finished refits wait this long for others, to share their two commits.
+# Finished refits wait for others, to share their two commits: urgent ones for at most this long.
 HARVEST_MS = 200
 
 
 class _Result(NamedTuple):
     ticket: int
     facts: Facts
+    urgent: bool
     outcome: tuple[Fit | None, Edition] | Exception
 
 
 class Learn(Stage):
-    def __init__(self, seat: Seat, topics: Topics, accepted: Accepted, refits: Refits) -> None:
+    def __init__(
+        self, seat: Seat, topics: Topics, accepted: Accepted, refits: Refits, pace: Pace
+    ) -> None:
+        self._pace = pace
         self._seat = seat
         self._topics = topics
         self._accepted = accepted
@@ -89,10 +94,12 @@ class Learn(Stage):
             return True
         if hurry and not self._hurried:
             return True
-        all_back = len(self._results) >= len(self._awaited)
-        return bool(self._results) and (
-            (hurry and all_back) or now_ms >= self._stepped_ms + HARVEST_MS
-        )
+        if not self._results:
+            return False
+        if len(self._results) >= len(self._awaited):
+            return True
+        pressing = self._results[-1].urgent
+        return now_ms >= self._stepped_ms + (HARVEST_MS if pressing else self._pace.period_ms)
 
     def busy(self) -> bool:
         unseen = self._revision != self._accepted.revision
@@ -211,15 +218,15 @@ class Learn(Stage):
 
         def job() -> None:
             try:
-                self._results.append(_Result(ticket, facts, refit(facts, earlier)))
+                self._results.append(_Result(ticket, facts, urgent, refit(facts, earlier)))
             except Exception as error:
-                self._results.append(_Result(ticket, facts, error))
+                self._results.append(_Result(ticket, facts, urgent, error))
 
         self._refits.request(name, job, urgent)
 
     def _harvest(self, now_ms: int) -> None:
         while self._results:
-            ticket, facts, outcome = self._results.popleft()
+            ticket, facts, _, outcome = self._results.popleft()
             if isinstance(outcome, Exception):
                 raise outcome
             name, (fitted, result) = facts.name, outcome

@@ -80,15 +80,15 @@ class EmbeddedLog:
 
     def fetch(self, topic: Topic, offset: int) -> Chunk:
         """The next records from `offset`, which is one that an earlier fetch ended on."""
-        chunk = Chunk(offset, offset)
+        values: list[bytes | None] = []
+        chunk = Chunk(offset, offset, values)
         offsets: list[int] = []
         with self._explaining():
             place = (self._describe(topic.name)[0], offset)
             query = "SELECT next, run FROM runs WHERE topic=? AND next>? ORDER BY next"
             for chunk.position, run in self._db.execute(query, place):
-                values = msgspec.msgpack.decode(run)
-                chunk.values += values
-                chunk.offset_runs.append(range(chunk.position - len(values), chunk.position))
+                values += (found := msgspec.msgpack.decode(run))
+                chunk.offset_runs.append(range(chunk.position - len(found), chunk.position))
                 chunk.size += len(run)
                 if chunk.size >= CHUNK_BYTES:
                     break
@@ -96,7 +96,7 @@ class EmbeddedLog:
             for found, key, value in self._db.execute(query, place):
                 offsets.append(found)
                 chunk.keys.append(key)
-                chunk.values.append(value)
+                values.append(value)
                 chunk.position = found + 1
                 chunk.size += len(key) + len(value or b"")
                 if chunk.size >= CHUNK_BYTES:

@@ -150,7 +150,8 @@ class EmbeddedWorker:
         assert task.stage
         spec, position, now_ms = task.spec, task.position or 0, self._log.now_ms()
         records = Chunk(position, position)
-        if not patient or now_ms >= self._stepped_ms.get(task.name, 0) + spec.linger_ms:
+        pace, stepped_ms = self._topology.pace, self._stepped_ms.get(task.name, 0)
+        if not patient or spec.phase is None or pace.due(spec.phase, stepped_ms, now_ms):
             while records.position < target and records.size < STEP_BYTES:
                 records.extend(self._log.fetch(spec.source, records.position))
         at_end = records.position >= end
@@ -158,6 +159,8 @@ class EmbeddedWorker:
             return False
         if records.size < STEP_BYTES:
             self._stepped_ms[task.name] = now_ms
+        behind = records.size >= STEP_BYTES and not at_end
+        pace.stepped(now_ms, 0 if spec.ours else records.size, behind)
         out = task.step(Batch(records, now_ms, now_ms if at_end else None, 1, hurry))
         last = self._log.commit(out.records, spec.source, records.position)
         task.committed(last[spec.changelog.name], now_ms)

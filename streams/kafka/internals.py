@@ -12,7 +12,11 @@ from aiokafka.consumer.fetcher import FetchError
 from aiokafka.errors import CorruptRecordException
 from aiokafka.producer.message_accumulator import BatchBuilder
 
+from streams.packed import Packed, Value
 from streams.topics import Chunk, Record
+
+# Values are packed once there are this many. Fewer are either large, or not worth it.
+_PACK = 1_000
 
 
 class End(NamedTuple):
@@ -57,6 +61,8 @@ def _unpack(fetched: Any, keyed: bool, enveloped: bool) -> Chunk:
     # This unused generator refers to its owner: a cycle that would keep every fetch in memory.
     fetched._records_iterator.close()
     batches, aborted = fetched._records, fetched._aborted_producers
+    packed = Packed()
+    values: list[Value] = []
     while batches.has_next():
         batch = batches.next_batch()
         if not batch.validate_crc():
@@ -75,7 +81,10 @@ def _unpack(fetched: Any, keyed: bool, enveloped: bool) -> Chunk:
             records = [record for record in records if record.offset >= chunk.start]
         if not records:
             continue
-        chunk.values += [record.value for record in records]
+        values += [record.value for record in records]
+        if len(values) >= _PACK and not keyed:
+            packed.add(values)
+            values = []
         if keyed:
             chunk.keys += [record.key for record in records]
         if enveloped:
@@ -83,7 +92,10 @@ def _unpack(fetched: Any, keyed: bool, enveloped: bool) -> Chunk:
         run = range(records[0].offset, records[-1].offset + 1)
         gapless = len(run) == len(records)
         chunk.offset_runs.append(run if gapless else [record.offset for record in records])
-    chunk.size = sum(map(len, filter(None, chunk.values))) + 40 * len(chunk.values)
+    chunk.size = packed.nbytes + sum(map(len, filter(None, values))) + 40 * len(values)
+    if packed:
+        packed.add(values)
+    chunk.values = packed or values
     return chunk
 
 

@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 # A step runs at once when this much waits, and no more is fetched until it has.
 STEP_BYTES = 6 << 20
 # Commit markers alone are worth a commit only now and then, to bring the lag to zero.
-MARKER_LINGER_MS = 2_000
+MARKER_LINGER_MS = 5_000
 # Postponed input is offered again after a wait that doubles, between these.
 MIN_POSTPONE_MS, MAX_POSTPONE_MS = 50, 2_000
 
@@ -198,16 +198,23 @@ class Owner:
         if self.postponed:
             return now >= self._retry_ms
         if self.input.position != self.task.position:
-            linger_ms = self.spec.linger_ms if self.input.values else MARKER_LINGER_MS
-            if self.hurry or not self.hungry or now >= self._stepped_ms + linger_ms:
+            if self.hurry or not self.hungry or self._lingered(now):
                 return True
         return not self._stepped_ms or self.task.stage.due(now, self._at_end(), self.hurry)
+
+    def _lingered(self, now: int) -> bool:
+        if not (self.input and self.input.values):
+            return now >= self._stepped_ms + MARKER_LINGER_MS
+        phase = self.spec.phase
+        return phase is None or self._site.topology.pace.due(phase, self._stepped_ms, now)
 
     async def _step(self, task: Task, transactor: Transactor) -> None:
         assert self.input
         at_end_ms = self.end.seen_ms if self.end and self._at_end() else None
         self._stepped_ms, position = now_ms(), self.input.position
         batch = Batch(self.input, self._stepped_ms, at_end_ms, self.partitions, self.hurry)
+        left = self.end.offset - position if self.end else 0
+        behind, size = not self.hungry and left > len(self.input.values), self.input.size
         try:
             out = task.step(batch)
             self.input, self._postponed_ms = Chunk(position, position), 0
@@ -217,6 +224,7 @@ class Owner:
             if not (task.stage and task.stage.due(batch.now_ms, False, self.hurry)):
                 return
             out = task.step(replace(batch, records=Chunk(position, position), at_end_ms=None))
+        self._site.topology.pace.stepped(batch.now_ms, 0 if self.spec.ours else size, behind)
         self._committing = True
         self._wants_input()
         out.send(self._site.topology.notices.name, 0, self._notices)

@@ -20,7 +20,7 @@ FETCH_BYTES = 2 << 20
 # Bounds memory under a backlog, however many partitions a worker has.
 WAITING_BYTES = 48 << 20
 # A trickle is fetched a few times a second rather than event by event.
-FETCH_MIN_BYTES = 32 << 10
+FETCH_MIN_BYTES = 256 << 10
 FETCH_WAIT_MS = 100
 POLL_SECONDS = 1.0
 
@@ -46,7 +46,7 @@ class _Thread(faust_internals.ConsumerThread):
             enable_auto_commit=False,
             auto_offset_reset="earliest",
             max_partition_fetch_bytes=FETCH_BYTES,
-            fetch_max_bytes=8 * FETCH_BYTES,
+            fetch_max_bytes=2 * FETCH_BYTES,
             fetch_min_bytes=FETCH_MIN_BYTES,
             fetch_max_wait_ms=FETCH_WAIT_MS,
             session_timeout_ms=site.session_ms,

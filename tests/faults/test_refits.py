@@ -14,7 +14,7 @@ from tests.support.traffic import START
 @pytest.fixture
 def refit(monkeypatch):
     """Runs a job that seems to take so much CPU time. False if it has to wait its turn."""
-    spent, budget = [0.0], Refits(share=0.25)
+    spent, budget = [0.0], Refits(lambda: 0.25)
     monkeypatch.setattr(time, "thread_time", lambda: spent[0])
     monkeypatch.setattr(refits, "SLOW_SECONDS", 0.01)
 
