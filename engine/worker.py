@@ -50,7 +50,7 @@ class WorkerSettings:
 
 def build_topology(topics: Topics, settings: WorkerSettings) -> Topology:
     pace, patience, sources = Pace(settings.linger_ms), settings.patience, settings.sources
-    accepted, refits = Accepted(topics), Refits(lambda: settings.refit_share or share_at(pace.load))
+    accepted, refits = Accepted(topics), Refits(lambda: settings.refit_share or share_at(pace))
 
     def inner(source: Topic, phase: float | None, build: Callable[[Seat], Stage]) -> StageSpec:
         return StageSpec(source, topics.changelogs[source], build, phase, ours=True)
@@ -96,6 +96,7 @@ def run_worker(
     """Runs until `stopped`, or with `until_idle` until it is idle, which returns True."""
     # Batches hold many short-lived objects, and no cycles for the collector to find.
     gc.set_threshold(100_000)
+    gc.freeze()
     stopped = managing_memory(stopped)
     if backend.kafka:
         return _run_on_kafka(backend, settings, until_idle, stopped, report)

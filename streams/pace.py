@@ -1,9 +1,11 @@
 """How often a worker's stages step. A step has a fixed cost, which only traffic can pay for."""
 
 import math
+import time
 
-QUICK_MS, BUSY_MS, SLOW_MS = 200, 600, 2_400
+QUICK_MS, BUSY_MS, SLOW_MS = 200, 600, 3_000
 BUSY_BYTES_A_SECOND = 500_000
+BACKLOG_RECORDS = 50_000
 # A worker that has been quiet saves up quick steps, so a few events are answered at once.
 SAVED_STEPS, MAX_OWED_STEPS, STEPS_SAVED_A_SECOND = 200, 20, 2
 
@@ -17,7 +19,8 @@ class Pace:
         self._fixed_ms = fixed_ms
         self.period_ms = QUICK_MS if fixed_ms is None else fixed_ms
         self.load = 0.0  # bytes of outside input a second, or 0 while a backlog is worked off
-        self._rate = 0.0
+        self.busy_share = 0.0  # of a core, for the thread that steps
+        self._rate, self._cpu_seconds = 0.0, time.thread_time()
         self._saved = float(SAVED_STEPS)
         self._stepped_ms = self._behind_until_ms = 0
 
@@ -25,13 +28,16 @@ class Pace:
         period_ms = max(self.period_ms, 1)
         return (now_ms / period_ms - phase) // 1 != (stepped_ms / period_ms - phase) // 1
 
-    def stepped(self, now_ms: int, outside_bytes: int, behind: bool) -> None:
+    def stepped(self, now_ms: int, outside_bytes: int, left: int) -> None:
+        """`left` is how many records the step's partition still holds."""
         elapsed_ms, self._stepped_ms = max(now_ms - self._stepped_ms, 0), now_ms
-        self._rate *= math.exp(-elapsed_ms / _MEMORY_MS)
-        self._rate += outside_bytes * 1000 / _MEMORY_MS
+        before, self._cpu_seconds = self._cpu_seconds, time.thread_time()
+        kept = math.exp(-elapsed_ms / _MEMORY_MS)
+        self._rate = kept * self._rate + outside_bytes * 1000 / _MEMORY_MS
+        self.busy_share = kept * self.busy_share + (self._cpu_seconds - before) * 1000 / _MEMORY_MS
         saved = self._saved + STEPS_SAVED_A_SECOND * elapsed_ms / 1000
         self._saved = max(min(saved, SAVED_STEPS) - 1, -MAX_OWED_STEPS)
-        if behind:
+        if left > BACKLOG_RECORDS:
             self._behind_until_ms = now_ms + _MEMORY_MS
         # Nothing makes the policies current sooner than catching up does.
         catching_up = now_ms < self._behind_until_ms

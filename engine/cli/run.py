@@ -34,12 +34,12 @@ if TYPE_CHECKING:
 @flag(
     "--linger",
     type=Duration(),
-    help="How long a stage gathers a batch. By default 200ms to 2.4s, following the traffic.",
+    help="How long a stage gathers a batch. By default 200ms to 3s, following the traffic.",
 )
 @flag(
     "--refit-share",
     type=click.FloatRange(0, 1, min_open=True),
-    help="The share of one core that refits may use. By default 0.02 to 0.6, rising with traffic.",
+    help="The share of one core that refits may use. By default from 0.02 up, with the traffic.",
 )
 @flag(
     "--partition-idle",

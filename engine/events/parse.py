@@ -10,8 +10,8 @@ import numpy as np
 from engine.events import schema
 
 MAX_REASON = 300
-# A piece's objects are made, read and freed within the processor's cache, which halves their cost.
-PIECE = 2_000
+# A piece's objects are made, read and freed within the processor's cache.
+PIECE = 4_000
 
 _STRINGS_AND_SCALARS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[^\[\]{}"]++', re.DOTALL)
 

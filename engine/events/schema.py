@@ -27,17 +27,19 @@ class Click(Struct, gc=False):
 
 
 class Impression(Struct, gc=False):
+    """In the order in which clients write the fields, which is the quickest to parse."""
+
     id: Name
     ts: Time
     campaign: Name
     arm: Name
-    # Left unparsed: most of these two repeat, so only the distinct ones are looked into.
+    # Most contexts and candidates repeat, so only the distinct ones are looked into.
     context: Raw = NULL
-    candidates: Raw = NULL
     propensity: Annotated[float, Meta(gt=0, le=1)] | None = None
     slice: Literal["explore", "policy", "control", "fallback"] | None = None
-    group: Name | None = None
     version: Whole | None = None
+    group: Name | None = None
+    candidates: Raw = NULL
     user: Name | None = None
     cost: Annotated[float, Meta(ge=0, le=MAX_VALUE)] | None = None
 

@@ -25,6 +25,8 @@ _TOTAL_WEIGHT = 100_000
 _LEAVES_BESIDE_SCORES = 32
 """They give rates, and serve the clients that do not read scores."""
 _PERSONAL_LEAVES = 1_500
+_LEAVES_WITH_ALL_RANKINGS = 64
+"""Every client parses every version, and a leaf among many has little traffic to hand down."""
 
 
 @dataclass(frozen=True)
@@ -115,6 +117,8 @@ def _ever_smaller(fit: Fit, plan: Plan, room: int, scored: bool) -> Iterator[tup
     while limit:
         root = grow_tree(model.contexts, model.traffic, plan.allocation.shares, logs, limit)
         leaves = len(root.leaves())
+        if leaves > _LEAVES_WITH_ALL_RANKINGS and details is _DETAILS:
+            details = _DETAILS[1:]
         for detail in details:
             if leaves * detail.leaf_bytes(arms) <= room:
                 yield root, detail

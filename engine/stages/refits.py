@@ -5,8 +5,10 @@ import time
 from collections.abc import Callable
 
 from engine import metrics
+from streams.pace import Pace
 
-LEAST_SHARE, MOST_SHARE = 0.02, 0.6
+# The most is for refits and stages together, and leaves the rest of a core for fetching.
+LEAST_SHARE, MOST_SHARE = 0.02, 0.8
 # More traffic teaches more in a second, so it earns more refits.
 BYTES_A_SECOND_FOR_A_CORE = 25e6
 # So much unused CPU time is saved up, so that an occasional refit never waits.
@@ -19,8 +21,10 @@ SLOW_STREAK = 3
 Job = Callable[[], None]
 
 
-def share_at(load: float) -> float:
-    return min(LEAST_SHARE + load / BYTES_A_SECOND_FOR_A_CORE, MOST_SHARE)
+def share_at(pace: Pace) -> float:
+    """What the traffic earns, as far as counting it leaves room."""
+    earned = LEAST_SHARE + pace.load / BYTES_A_SECOND_FOR_A_CORE
+    return max(min(earned, MOST_SHARE - pace.busy_share), LEAST_SHARE)
 
 
 class Refits:

@@ -159,8 +159,7 @@ class EmbeddedWorker:
             return False
         if records.size < STEP_BYTES:
             self._stepped_ms[task.name] = now_ms
-        behind = records.size >= STEP_BYTES and not at_end
-        pace.stepped(now_ms, 0 if spec.ours else records.size, behind)
+        pace.stepped(now_ms, 0 if spec.ours else records.size, end - records.position)
         out = task.step(Batch(records, now_ms, now_ms if at_end else None, 1, hurry))
         last = self._log.commit(out.records, spec.source, records.position)
         task.committed(last[spec.changelog.name], now_ms)

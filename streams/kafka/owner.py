@@ -214,7 +214,7 @@ class Owner:
         self._stepped_ms, position = now_ms(), self.input.position
         batch = Batch(self.input, self._stepped_ms, at_end_ms, self.partitions, self.hurry)
         left = self.end.offset - position if self.end else 0
-        behind, size = not self.hungry and left > len(self.input.values), self.input.size
+        size = self.input.size
         try:
             out = task.step(batch)
             self.input, self._postponed_ms = Chunk(position, position), 0
@@ -224,7 +224,7 @@ class Owner:
             if not (task.stage and task.stage.due(batch.now_ms, False, self.hurry)):
                 return
             out = task.step(replace(batch, records=Chunk(position, position), at_end_ms=None))
-        self._site.topology.pace.stepped(batch.now_ms, 0 if self.spec.ours else size, behind)
+        self._site.topology.pace.stepped(batch.now_ms, 0 if self.spec.ours else size, left)
         self._committing = True
         self._wants_input()
         out.send(self._site.topology.notices.name, 0, self._notices)
