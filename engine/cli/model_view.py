@@ -8,8 +8,8 @@ _STAGES = {
     "even": "No outcome has arrived yet, so the split is even.",
     "design": "Serving an orthogonal design, until there are enough outcomes to go on.",
     "waiting": "The default policy serves until two arms' models pass.",
-    "testing": "The default policy serves until the forests clearly beat it on held-out decisions.",
-    "withdrawn": "The forests have lately done worse than the default policy, which serves again.",
+    "testing": "The default policy serves until the forests prove better on held-out decisions.",
+    "withdrawn": "The forests have lately done worse than one arm, so the default policy serves.",
     "personalising": "The forests serve.",
 }
 

@@ -1,9 +1,10 @@
 """JSON, of which only the mapped fields become objects."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from itertools import repeat
-from operator import attrgetter, itemgetter
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -34,7 +35,7 @@ class JsonFormat:
         name = _attribute(step)
         try:
             if isinstance(step, str):
-                return list(map(attrgetter(name), parents))
+                return _reader(name)(parents)
             if set(map(type, parents)) == {list}:
                 return list(map(itemgetter(step), parents))
         except (AttributeError, IndexError):
@@ -49,6 +50,12 @@ class JsonFormat:
 
 def _attribute(step: Step) -> str:
     return "_" + str(step).encode().hex()
+
+
+@cache
+def _reader(attribute: str) -> Callable[[list[Any]], list[Any]]:
+    """Twice as quick as `attrgetter`. The name is only hexadecimal digits, never a user's text."""
+    return eval(f"lambda parents: [it.{attribute} for it in parents]")
 
 
 def _struct(paths: Iterable[Path], unparsed: set[Path]) -> Any:

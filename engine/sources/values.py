@@ -48,7 +48,7 @@ def as_json(column: list[Any]) -> list[Any]:
 
 
 def as_objects(columns: Mapping[str, list[Any]]) -> list[bytes]:
-    rows = list(map(_object_type(tuple(columns)), *columns.values()))
+    rows = map(_object_type(tuple(columns)), *columns.values())
     return _ENCODER.encode_lines(rows).split(b"\n")[:-1]
 
 

@@ -18,7 +18,7 @@ _MISSES_AN_OUTCOME = 4
 _MAX_ROWS = 20_000
 _PAIRED_LEVELS = 12
 _MAX_PAIRS = 3
-_PAIR_EVIDENCE = 3.0
+_EVIDENCE, _PAIR_EVIDENCE = 1.5, 3.0
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,12 @@ class ArmForest:
     def __init__(self, fields: Sequence[Field], rows: Rows, trees: int) -> None:
         self._fields, self._rate = fields, rows.totals.sum() / rows.trials.sum()
         self._coarse = [_coarse(field) for field in fields]
-        categories = [(at,) for at, it in enumerate(fields) if not it.dimension.numeric]
-        self._keys = [*categories, *self._best_pairs(rows)]
+        pairs = self._best_pairs(rows)
+        # Fields with no sign of mattering would only give the trees noise to split on.
+        telling = {at for at in range(len(fields)) if self._surprise((at,), rows) > _EVIDENCE}
+        used = sorted(telling.union(*pairs)) or range(len(fields))
+        self._numbers = [at for at in used if fields[at].dimension.numeric]
+        self._keys = [*((at,) for at in used if at not in self._numbers), *pairs]
         self._encodings, columns = [], []
         fold = rows.luck % _FOLDS
         for key in self._keys:
@@ -70,11 +74,7 @@ class ArmForest:
 
     def _inputs(self, codes: Ints, encoded: list[Floats]) -> Floats:
         """A number is rescaled to its rank in traffic, with missing below them all."""
-        ranks = [
-            np.cumsum(field.shares)[codes[:, at]]
-            for at, field in enumerate(self._fields)
-            if field.dimension.numeric
-        ]
+        ranks = [np.cumsum(self._fields[at].shares)[codes[:, at]] for at in self._numbers]
         return np.stack([*encoded, *ranks], axis=1, dtype=np.float32)
 
     def _levels(self, key: tuple[int, ...], codes: Ints) -> tuple[Ints, int]:
@@ -85,19 +85,21 @@ class ArmForest:
 
     def _best_pairs(self, rows: Rows) -> list[tuple[int, ...]]:
         """Fields that matter only together, which neither one's own encoding would show."""
-        found = []
-        for key in combinations(range(len(self._fields)), 2):
-            level, size = self._levels(key, rows.codes)
-            seen, due = (
-                sum_by(level, it, size).reshape(_PAIRED_LEVELS, -1)
-                for it in (rows.totals, rows.trials * self._rate)
-            )
+        keys = combinations(range(len(self._fields)), 2)
+        found = sorted((-self._surprise(key, rows), key) for key in keys)
+        return [key for low, key in found[:_MAX_PAIRS] if -low > _PAIR_EVIDENCE]
+
+    def _surprise(self, key: tuple[int, ...], rows: Rows) -> float:
+        """A chi-square in standard errors: of a field, or of what a pair adds to its fields."""
+        level, size = self._levels(key, rows.codes)
+        seen, due = (sum_by(level, it, size) for it in (rows.totals, rows.trials * self._rate))
+        free = np.count_nonzero(due) - 1
+        if len(key) == 2:
+            seen, due = seen.reshape(_PAIRED_LEVELS, -1), due.reshape(_PAIRED_LEVELS, -1)
             for axis in (0, 1):
                 due *= (seen.sum(axis, keepdims=True) + 1) / (due.sum(axis, keepdims=True) + 1)
-            free = max((due.any(0).sum() - 1) * (due.any(1).sum() - 1), 1)
-            surprise = (((seen - due) ** 2 / (due + 1)).sum() - free) / np.sqrt(2 * free)
-            found.append((-surprise, key))
-        return [key for low, key in sorted(found)[:_MAX_PAIRS] if -low > _PAIR_EVIDENCE]
+            free = (due.any(0).sum() - 1) * (due.any(1).sum() - 1)
+        return float((((seen - due) ** 2 / (due + 1)).sum() - free) / np.sqrt(2 * max(free, 1)))
 
 
 def _likelihood(seen: Floats, due: Floats) -> Floats:
@@ -105,7 +107,7 @@ def _likelihood(seen: Floats, due: Floats) -> Floats:
 
 
 def _coarse(field: Field) -> Ints:
-    """Each code's level in a pair: a number's quartile, or a category's place by traffic."""
+    """Each code's level in a pair: a number's bin, or a category's place by traffic."""
     if field.dimension.numeric:
-        return (4 * (np.cumsum(field.shares) - field.shares / 2)).astype(np.int64)
+        return np.arange(len(field.shares)) * _PAIRED_LEVELS // len(field.shares)
     return np.argsort(np.argsort(-field.shares, kind="stable")).clip(max=_PAIRED_LEVELS - 1)

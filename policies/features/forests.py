@@ -112,13 +112,19 @@ def fit_forests(
 
     rates = predictor.rates(codes[held])
     distinct, index = np.unique(seen.cells[held], return_inverse=True)
-    gaps = wins(np.where(open_arms, rates, -np.inf)[:, None])
-    rest = without_held_out(tallies, cells, seen[held], settings)
-    gaps -= default(rest, [cells[it] for it in distinct.tolist()])[index]
-    contrasts = gaps[np.arange(len(gaps)), seen.arms[held]] / _propensities(seen, arms)[held]
+    served = wins(np.where(open_arms, rates, -np.inf)[:, None])
     earned = totals - paid * ratio(seen.trials(model), seen.impressions)
-    columns = np.stack([contrasts, trials[held], earned[held], rates.mean(1)])
-    gain, lately = gates.advantage(*columns), gates.advantage(*columns[:, recent[held]])
+    propensities = _propensities(seen, arms)[held]
+
+    def against(rival: Floats, among: Flags | slice = slice(None)) -> gates.Estimate:
+        contrasts = (served - rival)[np.arange(len(served)), seen.arms[held]] / propensities
+        columns = np.stack([contrasts, trials[held], earned[held], rates.mean(1)])
+        return gates.advantage(*columns[:, among])
+
+    # The default policy closes in on any context's best arm, so only the gain over one arm for
+    # all can be proved and stay proved.
+    single = wins(np.where(open_arms, predictor.overall - costs, -np.inf)[None, None])[0]
+    gain, lately = against(single), against(single, recent[held])
     explored = tallies.totals("explore").values()
     looks = sum(it.clicks if settings.goal == "clicks" else it.conversions for it in explored)
     needed = gates.deviations_needed(looks)
@@ -129,6 +135,11 @@ def fit_forests(
             "needed": float(f"{needed * gain.error:.4g}"),
         }
     if not gain.above(0, needed):
+        return Personal(model, report)
+    rest = without_held_out(tallies, cells, seen[held], settings)
+    over_default = against(default(rest, [cells[it] for it in distinct.tolist()])[index])
+    report["advantage"]["over_default"] = float(f"{over_default.mean:.4g}")
+    if over_default.mean <= 0:
         return Personal(model, report)
     if lately.mean < 0 and lately.below(gain.mean, _FALL_DEVIATIONS):
         return Personal(model, report | {"stage": "withdrawn"})

@@ -197,9 +197,9 @@ class Owner:
         now = now_ms()
         if self.postponed:
             return now >= self._retry_ms
-        if self.input.position != self.task.position:
-            if self.hurry or not self.hungry or self._lingered(now):
-                return True
+        news = self.input.position != self.task.position
+        if news and (self.hurry or not self.hungry or self._lingered(now)):
+            return True
         return not self._stepped_ms or self.task.stage.due(now, self._at_end(), self.hurry)
 
     def _lingered(self, now: int) -> bool:
