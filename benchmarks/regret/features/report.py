@@ -1,4 +1,4 @@
-"""Prints the tables of docs/policies.md."""
+"""Prints the tables of docs/regret.md on the feature policies."""
 
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -84,9 +84,10 @@ def _linear(seeds: Seeds) -> Rows:
 def _against_flat(world: str, policies: list[str], seeds: range, target: float) -> Rows:
     rivals = {
         "Beta Thompson sampling": _peer(world, seeds),
-        "thompson": _ours(world, seeds, "thompson")["regret"],
+        "our default": _ours(world, seeds, "thompson")["regret"],
     }
-    yield from _contest(world, policies, seeds, rivals, target)
+    for name, regrets in rivals.items():
+        yield from _contest(world, policies, seeds, {name: regrets}, target)
 
 
 def _forest(seeds: Seeds) -> Rows:
