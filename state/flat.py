@@ -90,8 +90,8 @@ class Flat:
 
 
 def texts_of(cells: Cells, column: int = 0, type_: pa.DataType | None = None) -> pa.Array:
-    found = columns.gather(cells.data, cells.starts[column], cells.fields[column])
-    return columns.from_parts(*found, type_ or pa.string())
+    offsets, data = columns.gather(cells.data, cells.starts[column], cells.fields[column])
+    return columns.from_parts(offsets, data, type_ or pa.string())
 
 
 _NO_LABELS = pa.array([], pa.string())

@@ -98,8 +98,8 @@ def _names(names: list[Any]) -> pa.Array:
 
 def _texts(pieces: list[bytes]) -> pa.DictionaryArray:
     """JSON holds no NUL, so that can stand between the texts."""
-    parts = columns.split_at_nul(columns.as_bytes(b"\0".join(pieces)))
-    return columns.from_parts(*parts, pa.binary()).dictionary_encode()
+    offsets, data = columns.split_at_nul(columns.as_bytes(b"\0".join(pieces)))
+    return columns.from_parts(offsets, data, pa.binary()).dictionary_encode()
 
 
 def _times(times: list[Any]) -> pa.Array:

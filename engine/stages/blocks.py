@@ -41,7 +41,7 @@ def unpack(block: bytes, header_type: type[Header]) -> Block[Header]:
     refuse_newer("a block from another worker", found, BLOCK_FORMAT)
     schema_at = _PREAMBLE.size + lengths[0]
     labels_at, rows_at = schema_at + lengths[1], schema_at + lengths[1] + lengths[2]
-    header = _decoder(header_type).decode(block[_PREAMBLE.size : schema_at])
+    header = msgspec.json.decode(block[_PREAMBLE.size : schema_at], type=header_type | None)
     if schema_at == len(block):
         return Block(header, None)
     shape = _read_schema(block[schema_at:labels_at])
@@ -101,11 +101,6 @@ def _whole(block: bytes, at: int, fields: int, texts: int) -> packing.Cells:
     data, start = columns.as_bytes(block), np.array([at])
     counts = packing.row_counts(data, start)
     return packing.unpack(data, start, 0 * start, counts, fields, texts)
-
-
-@cache
-def _decoder(header_type: type[Header]) -> msgspec.json.Decoder[Header | None]:
-    return msgspec.json.Decoder(header_type | None)
 
 
 @cache

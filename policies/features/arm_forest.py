@@ -93,12 +93,12 @@ class ArmForest:
         """A chi-square in standard errors: of a field, or of what a pair adds to its fields."""
         level, size = self._levels(key, rows.codes)
         seen, due = (sum_by(level, it, size) for it in (rows.totals, rows.trials * self._rate))
-        free = np.count_nonzero(due) - 1
+        free = int(np.count_nonzero(due)) - 1
         if len(key) == 2:
             seen, due = seen.reshape(_PAIRED_LEVELS, -1), due.reshape(_PAIRED_LEVELS, -1)
             for axis in (0, 1):
                 due *= (seen.sum(axis, keepdims=True) + 1) / (due.sum(axis, keepdims=True) + 1)
-            free = (due.any(0).sum() - 1) * (due.any(1).sum() - 1)
+            free = int((due.any(0).sum() - 1) * (due.any(1).sum() - 1))
         return float((((seen - due) ** 2 / (due + 1)).sum() - free) / np.sqrt(2 * max(free, 1)))
 
 
