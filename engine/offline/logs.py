@@ -20,7 +20,7 @@ _PROPENSITY_REMEDY = (
     "use the chance that this arm was chosen, above 0 and at most 1; "
     "or leave the column out, to have it estimated"
 )
-_CHOOSING = ("campaign", "slice", "propensity", "candidates")
+_CHOOSING = ("campaign", "slice", "group", "propensity", "candidates")
 
 
 def choose_campaign(fields: Fields, asked: str | None, likely: Iterable[str]) -> str | None:
@@ -87,6 +87,10 @@ class DecisionLog:
                 yield self._batch(rows)
         if waiting and not used:
             raise self._outcomes.nothing_closed(waiting)
+        if not used and (self._slice or +self.left_out):
+            reasons = [f"{count:,} rows {reason}" for reason, count in (+self.left_out).items()]
+            cause = ", and ".join(reasons) or f"no row has the slice {self._slice!r}"
+            raise InputError(f"{self._fields.table.name} has no decisions to evaluate: {cause}")
         self.left_out["are too recent for every window to have closed"] = waiting
 
     def _chosen(self, wanted: Sequence[str]) -> Iterator[Rows]:
@@ -96,10 +100,8 @@ class DecisionLog:
             for field, name in [("campaign", self._campaign), ("slice", self._slice)]:
                 rows = only_rows(rows, fields.equals(rows, field, name)) if name else rows
             if "slice" in fields and len(rows.lines):
-                fixed = self._not_drawn(rows)
-                self.left_out["were not drawn at random (fallback or a fixed control)"] += (
-                    fixed.sum()
-                )
+                fixed = not_drawn(fields, rows)
+                self.left_out["were not drawn at random (fallback or a fixed arm)"] += fixed.sum()
                 rows = only_rows(rows, ~fixed)
             if self._only_weighed and len(rows.lines):
                 weighed = has_propensity(fields, rows)
@@ -107,14 +109,6 @@ class DecisionLog:
                 rows = only_rows(rows, weighed)
             if len(rows.lines):
                 yield rows
-
-    def _not_drawn(self, rows: Rows) -> Flags:
-        fields = self._fields
-        fixed = fields.equals(rows, "slice", "fallback")
-        if "propensity" in fields:
-            certain = fields.numbers(rows, "propensity", 0) == 1
-            fixed |= fields.equals(rows, "slice", "control") & certain
-        return fixed
 
     def _count_arms(self) -> int:
         names = (self._fields.names(rows, "arm").unique() for rows in self._chosen(["arm"]))
@@ -142,6 +136,20 @@ class DecisionLog:
         if "propensity" not in fields:
             return batch
         return batch.with_column("propensity", read_propensities(fields, rows))
+
+
+def not_drawn(fields: Fields, rows: Rows) -> Flags:
+    """Fallbacks, and rows in which an experiment's group gave the other candidates no chance."""
+    fallback = fields.equals(rows, "slice", "fallback")
+    if "propensity" not in fields:
+        return fallback
+    fixed = fields.equals(rows, "slice", "control")
+    if "group" in fields:  # a challenger's fixed arm has the slice `policy`
+        fixed = fixed | fields.equals(rows, "group", "challenger")
+    fixed = fixed & (fields.numbers(rows, "propensity", 0) == 1)
+    if fixed.any() and "candidates" in fields:
+        fixed &= Batch.of({"candidates": fields.candidates(rows)}).candidate_counts(0) != 1
+    return fallback | fixed
 
 
 def has_propensity(fields: Fields, rows: Rows) -> Flags:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from engine.errors import InputError
 from engine.files.table import Rows
 from engine.offline.fields import Fields, only_rows
-from engine.offline.logs import has_propensity, read_propensities
+from engine.offline.logs import has_propensity, not_drawn, read_propensities
 from engine.offline.outcomes import Outcomes as Rewards
 from evaluation.batch import Batch
 from evaluation.experiments.comparison import Contest
@@ -68,17 +68,14 @@ def compared(batch: Batch, by: str) -> Batch:
         return batch.with_column("arm", batch.table["group"].combine_chunks()).take(named)
     if "slice" not in batch:
         return batch
-    codes, slices = batch.labels("slice")
-    if slices == ["explore"]:
+    if batch.labels("slice")[1] == ["explore"]:
         arms = len(batch.labels("arm")[1])
         return batch.with_column("propensity", 1 / batch.candidate_counts(arms))
     if "propensity" not in batch:
         return batch
     if (missing := np.isnan(batch["propensity"])).all():
         return Batch(batch.table.drop_columns(["propensity"]))
-    # A control with a fixed arm gave no other arm a chance.
-    fixed = np.array([it == "control" for it in slices])[codes] & (batch["propensity"] == 1)
-    return batch.take(~(missing | fixed))
+    return batch.take(~(missing | batch["fixed"]))
 
 
 def users_of(batch: Batch) -> Ints:
@@ -153,6 +150,8 @@ def _batch(fields: Fields, rows: Rows, rewards: Rewards | None, context: Sequenc
         read["ts"] = fields.times(rows, "ts", required=True)
     if "propensity" in fields:
         read["propensity"] = _propensities(fields, rows)
+    if "slice" in fields:
+        read["fixed"] = not_drawn(fields, rows)
     if "candidates" in fields:
         read["candidates"] = fields.candidates(rows)
     if "maturity" in fields:

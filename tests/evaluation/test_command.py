@@ -214,3 +214,25 @@ def test_the_client_alone_says_what_analysis_needs():
     code = "import sys; sys.path[:0] = sys.argv[1:]; import banditstream.analysis"
     command = [sys.executable, "-IS", "-c", code, Path(banditstream.__file__).parents[1]]
     assert "banditstream-engine" in subprocess.run(command, capture_output=True, text=True).stderr
+
+
+@pytest.mark.parametrize(("group", "slice_name"), [("control",) * 2, ("challenger", "policy")])
+def test_a_group_with_a_fixed_arm_is_left_out(group, slice_name):
+    main = {"group": "main", "slice": "policy", "propensity": 0.5, "candidates": "red|blue"}
+    fixed = main | {"group": group, "slice": slice_name, "propensity": 1, "arm": "blue"}
+    rows = [main | {"arm": "red", "reward": 1}, main | {"arm": "blue", "reward": 0}]
+    rows += [fixed | {"reward": 1}, fixed | {"reward": 0, "candidates": "blue"}]
+    pd.DataFrame(rows * 1000).to_csv("log.csv", index=False)
+    found = evaluated("log.csv", "--target", "red.csv")
+    assert (found["rows"], found["mismatch"]) == (3000, False)
+    assert found["estimates"]["ipw"]["value"] == pytest.approx(2 / 3)
+    report = json.loads(run("report", "log.csv", "--json").stdout)
+    assert report["arms"]["arms"]["blue"]["rate"]["mean"] == 0 and not report["warnings"]
+    assert report["experiment"]["groups"][group]["impressions"] == 2000
+
+
+def test_a_log_with_no_row_left_says_why():
+    Path("log.csv").write_text("arm,reward,slice\nred,1,fallback\n")
+    command = ["evaluate", "log.csv", "--target", "red.csv"]
+    assert "1 rows were not drawn at random" in run(*command).output
+    assert "no row has the slice 'explor'" in run(*command, "--slice", "explor").output
