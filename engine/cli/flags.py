@@ -26,11 +26,11 @@ def _parameters_by_key(command: click.Command) -> dict[str, click.Option]:
     return {option.opts[0].removeprefix("--"): option for option in options}
 
 
-def _keys_of_every_command(ctx: click.Context) -> set[str]:
+def _options_of_every_command(ctx: click.Context) -> dict[str, click.Option]:
     group = ctx.find_root().command
     assert isinstance(group, click.Group)
     commands = (group.get_command(ctx, name) for name in group.list_commands(ctx))
-    return {key for command in commands if command for key in _parameters_by_key(command)}
+    return {key: it for each in commands if each for key, it in _parameters_by_key(each).items()}
 
 
 def _load_config(ctx: click.Context, _: click.Parameter, path: Path | None) -> None:
@@ -52,11 +52,20 @@ def _load_config(ctx: click.Context, _: click.Parameter, path: Path | None) -> N
         key = written.replace("_", "-")
         if key == SOURCES:
             ctx.meta[SOURCES] = path, value
-        elif option := parameters.get(key):
-            lone = option.multiple and isinstance(value, str)
-            ctx.default_map[str(option.name)] = [value] if lone else value
-        elif key not in _keys_of_every_command(ctx):
-            raise InputError(f"{path}: no command has a flag --{key}; see `banditstream --help`")
+            continue
+        # Another command's key is checked too, or `source:` would pass for `export --source`.
+        option = parameters.get(key) or _options_of_every_command(ctx).get(key)
+        remedy = f"did you mean `{SOURCES}`?" if key == "source" else "see `banditstream --help`"
+        if not option:
+            raise InputError(f"{path}: no command has a flag --{key}; {remedy}")
+        values = value if option.multiple and isinstance(value, list) else [value]
+        if any(isinstance(it, list | dict) for it in values):
+            remedy = "part brokers with commas" if key == "kafka" else remedy
+            raise InputError(
+                f"{path}: {key} holds a list or a map, where a value belongs; {remedy}"
+            )
+        if key in parameters:
+            ctx.default_map[str(option.name)] = values if option.multiple else value
 
 
 config_flag = flag(

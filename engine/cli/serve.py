@@ -7,8 +7,9 @@ import click
 
 from engine.backend import Backend
 from engine.cli.backend import backend_flags
-from engine.cli.flags import flag
+from engine.cli.flags import SOURCES, flag
 from engine.cli.logs import log_flags
+from engine.errors import InputError
 
 logger = logging.getLogger(__name__)
 
@@ -60,6 +61,10 @@ def command(
 
         run_worker(backend, WorkerSettings(), until_idle=False, stopped=stop.is_set)
 
+    if worker and SOURCES in click.get_current_context().meta:
+        raise InputError(
+            "--worker reads no `sources`; leave it out, and start `banditstream run --config FILE`"
+        )
     tokens = {Right.READ: read_token, Right.WRITE: write_token, Right.OPERATE: operate_token}
     access = Access(tokens, allow_origin)
     access.check_settings(host)

@@ -89,3 +89,23 @@ def test_an_id_where_a_category_belongs_meets_a_limit_and_a_warning(tmp_path, fi
     assert status["events"]["impressions"]["counted"] == 30_000
     assert any(field in warning for warning in status["campaigns"]["spring"]["warnings"])
     assert status["campaigns"]["spring"]["contexts"]["count"] <= 2_000
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("source: {wins: {impressions: }}", "did you mean `sources`?"),
+        ("kafka: [a, b]", "part brokers with commas"),
+        ("partitions: {a: b}", "partitions holds a list or a map"),
+        ("data: [a]", "data holds a list or a map"),
+    ],
+)
+def test_a_setting_of_the_wrong_shape_is_refused(tmp_path, text, message):
+    (path := tmp_path / "config.yaml").write_text(text)
+    assert message in invoke("status", "--config", path).stderr
+
+
+def test_the_gateways_worker_does_not_pass_over_sources(tmp_path):
+    (path := tmp_path / "config.yaml").write_text("sources: {wins: {impressions: }}")
+    result = invoke("serve", "--worker", "--port", 0, "--data", tmp_path, "--config", path)
+    assert "--worker reads no `sources`" in result.stderr
