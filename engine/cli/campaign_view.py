@@ -30,7 +30,7 @@ def duration(length_ms: float) -> str:
 
 def campaign_tables(name: str, status: Mapping[str, Any]) -> list[RenderableType]:
     facts = [f"{key} {status[key]}" for key in ("version", "goal", "policy") if status.get(key)]
-    facts += ["paused"] if status.get("paused") else []
+    facts += [state for state in ("paused", "frozen") if status.get(state)]
     parts: list[RenderableType] = [plain(name, "bold") + plain(f"  {', '.join(facts)}", "not bold")]
     if status.get("arms"):
         parts.append(_arms(status))
@@ -102,6 +102,9 @@ def _contexts(busiest: list[dict[str, Any]], count: int) -> Table:
 
 
 def _notes(status: Mapping[str, Any]) -> Iterable[str]:
+    if status.get("frozen"):
+        held = f" at the weights of version {kept}" if (kept := status.get("held_version")) else ""
+        yield f"Frozen{held}, until `banditstream unfreeze`. Learning goes on."
     if status.get("spend"):
         spend, each, back = (_amount(status[key]) for key in _SPENDING)
         yield f"Spend: {spend}; cost per conversion: {each}; return on spend: {back}."

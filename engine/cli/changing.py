@@ -53,7 +53,17 @@ def submit(backend: Backend, campaign: str, edit: "Edit", note: Note) -> None:
         outcome = desk.submit({campaign: edit})[campaign]
         lines = describe(outcome.before, outcome.after, None)
         click.echo(f"{campaign}: {'; '.join(lines) or 'unchanged'}")
+        if click.get_current_context().info_name == "resume" and outcome.after.spec:
+            _say_what_stays_paused(campaign, outcome.after.spec)
         if not desk.taken_promptly():
             click.echo(
                 "Stored, but not in effect until a worker takes it. Is one running?", err=True
             )
+
+
+def _say_what_stays_paused(campaign: str, spec: dict[str, Any]) -> None:
+    """A campaign's pause and its arms' are lifted apart, which surprises people."""
+    if spec.get("paused"):
+        click.echo(f"The campaign is still paused; `resume {campaign}` lifts that.", err=True)
+    if arms := [name for name, arm in spec["arms"].items() if arm.get("paused")]:
+        click.echo(f"Still paused, until resumed by name: {', '.join(map(repr, arms))}.", err=True)

@@ -66,8 +66,9 @@ def _overview(campaigns: Mapping[str, Any]) -> Table:
         arms = campaign["arms"]
         leader = max(arms, key=lambda arm: arms[arm]["probability"], default=None)
         serving = leader is not None and arms[leader]["probability"]
+        states = "".join(f" ({state})" for state in ("paused", "frozen") if campaign.get(state))
         table.add_row(
-            plain(name),
+            plain(name + states),
             *(f"{sum(arm[key] for arm in arms.values()):,}" for key in KINDS),
             plain(f"{leader} ({arms[leader]['probability']:.0%})" if serving else "–"),
             str(len(campaign["warnings"]) or ""),

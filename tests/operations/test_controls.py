@@ -108,3 +108,21 @@ def test_versions_thin_out_with_age_and_large_ones_are_seldom_written(tmp_path):
     assert any(200 < it < 400 for it in kept)
     assert sum(key.startswith(b"kd") and key.endswith(b"large") for key in table.staged) < 15
     table.close()
+
+
+def test_status_says_that_a_policy_is_held(site):
+    version = site.traffic(red=100, blue=10)["version"]
+    site.call("rollback", "spring", version)
+    site.work()
+    assert f"Frozen at the weights of version {version}" in site.call("status")
+    site.apply(**{name: {"arms": ["red"]} for name in "abcde"})
+    site.work()
+    assert "spring (frozen)" in site.call("status")
+
+
+def test_resume_says_what_stays_paused(site):
+    site.call("pause", "spring", "red", "blue")
+    site.call("pause", "spring")
+    assert "campaign is still paused" in site.attempt("resume", "spring", "red").stderr
+    said = site.attempt("resume", "spring").stderr
+    assert "resumed by name: 'blue'" in said and "campaign is still" not in said
