@@ -1,5 +1,6 @@
 """Reads the events that were refused, and sends again those that would now be taken."""
 
+import codecs
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
@@ -28,7 +29,7 @@ def parse_letters(lines: Iterable[bytes], place: str) -> Iterator[Letter]:
     for number, line in enumerate(lines, 1):
         if line.strip():
             try:
-                entry: Any = msgspec.json.decode(line)
+                entry: Any = msgspec.json.decode(line.removeprefix(codecs.BOM_UTF8))
                 # Someone who mends an event may well leave it as an object.
                 if isinstance(entry, dict) and isinstance(entry.get("value"), dict):
                     entry["value"] = msgspec.json.encode(entry["value"]).decode()

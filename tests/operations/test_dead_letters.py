@@ -30,3 +30,10 @@ def test_a_bad_line_stops_a_resend_before_anything_is_sent(site):
     (path := site.folder / "mended.jsonl").write_bytes(orjson.dumps(letter) + b"\n{}")
     assert "mended.jsonl:2" in site.attempt("resend", path).output
     assert site.work()["arms"]["red"]["impressions"] == 0
+
+
+def test_letters_may_be_mended_in_a_windows_editor(site):
+    letter = {"topic": "bandit.impressions", "partition": 0, "offset": 0, "reason": ""}
+    text = orjson.dumps(letter | {"value": GOOD}).decode() + "\r\n"
+    (path := site.folder / "mended.jsonl").write_bytes(text.encode("utf-8-sig"))
+    assert site.call("resend", path).startswith("Sent 1.")
