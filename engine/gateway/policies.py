@@ -5,7 +5,7 @@ import gzip
 from contextlib import suppress
 from functools import lru_cache
 from hashlib import blake2b
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 from aiohttp import web
@@ -36,6 +36,7 @@ class Question(msgspec.Struct, forbid_unknown_fields=True):
     user: str | int | None = None
     ts: int | None = None
     default: str | int | None = None
+    seen: dict[str, Annotated[int, msgspec.Meta(ge=0)]] | None = None
 
 
 class Policies:
@@ -87,6 +88,7 @@ class Policies:
         except (TypeError, ValueError) as error:
             raise Refusal(400, str(error)) from None
         answer = {name: getattr(choice, name) for name in ("arm", "propensity", "slice", "version")}
+        answer |= {"parts": dict(choice.parts)} if choice.parts else {}
         # Encoded by msgspec, which takes the integers beyond 64 bits that it decodes.
         body = msgspec.json.encode(answer | {"impression": choice.impression()})
         return web.Response(body=body, content_type="application/json")
