@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from textwrap import shorten
 from typing import TYPE_CHECKING
 
 import click
@@ -90,7 +91,7 @@ def _report(all_findings: Sequence["Findings"], strict: bool) -> int:
     """Tells the user what the check found, and returns the number of invalid rows."""
     for findings in all_findings:
         if findings.unused_columns:
-            unused = ", ".join(findings.unused_columns)
+            unused = shorten(", ".join(findings.unused_columns), 300)
             click.echo(f"{findings.name}: columns left out (see --columns): {unused}", err=True)
         if findings.invalid:
             share = f"{findings.invalid:,} invalid of {_counted(findings.rows, 'rows')}"

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from engine.errors import InputError
 from engine.events.schema import EVENT_TYPES
 from engine.files.columns import is_text, matches, only, texts
+from engine.files.damage import OneCurrency, refuse_rounded_ids
 from engine.files.flags import Flags
 from engine.files.json_lines import JsonLinesTable, parse_object
 from engine.files.json_text import dumped, joined, json_objects, json_values, members
@@ -34,6 +35,7 @@ _CONVERTERS: dict[str, type[Times | Numbers | Flags]] = {
     **dict.fromkeys(("propensity", "version", "value", "cost", "revision"), Numbers),
 }
 _CONTEXT = "context."
+_IDS = ("id", "user", "conversion_id")
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,8 @@ def read_events(table: Table, kind: str, sources: Mapping[str, str]) -> Iterator
 
 def unused_columns(table: Table, kind: str, sources: Mapping[str, str]) -> list[str]:
     if isinstance(table, JsonLinesTable):
-        return []
+        known = {*REQUIRED[kind], *OPTIONAL[kind], *sources.values()}
+        return [key for key in table.columns if key not in known]
     used = _EventWriter(table, kind, sources).columns
     return [column for column in table.columns if column not in used]
 
@@ -96,6 +99,7 @@ def _renamed(value: bytes, keys: Mapping[str, str]) -> bytes:
 
 class _EventWriter:
     def __init__(self, table: Table, kind: str, sources: Mapping[str, str]) -> None:
+        self._table = table
         self._fields = {field: table.require(name, field) for field, name in sources.items()}
         for field in REQUIRED[kind]:
             if field not in self._fields:
@@ -103,7 +107,7 @@ class _EventWriter:
         for field in OPTIONAL[kind]:
             if field not in sources and (column := table.find(field)):
                 self._fields[field] = column
-        if not self._fields.keys() & {"id", "user", "conversion_id"}:
+        if not self._fields.keys() & _IDS:
             table.require("id")
         self._context = _context_columns(table, self._fields) if kind == "impressions" else {}
         self._fields = {
@@ -114,6 +118,11 @@ class _EventWriter:
             for field, converter in _CONVERTERS.items()
             if field in self._fields
         }
+        self._amounts = [
+            OneCurrency(table, self._fields[field])
+            for field in ("value", "cost")
+            if field in self._fields and "currency" not in self._fields
+        ]
         self._context_numbers = {
             column: Numbers(table, column) for column in self._context.values()
         }
@@ -123,6 +132,10 @@ class _EventWriter:
         self.columns = [*self._fields.values(), *self._context.values()]
 
     def write(self, rows: Rows) -> Events:
+        for field in filter(self._fields.__contains__, _IDS):
+            refuse_rounded_ids(self._table, self._fields[field], rows)
+        for amounts in self._amounts:
+            amounts.check(rows)
         hints: dict[int, str] = {}
         fields = {
             field: self._field(field, rows, hints) for field in self._fields if field != "context"

@@ -17,10 +17,10 @@ def _pattern(mark: str, group: str) -> str:
 
 _WITH_POINT = _pattern(".", ",")
 _WITH_COMMA = _pattern(",", ".")
-_CURRENCY = r"\p{Sc}|^(USD|EUR|GBP|JPY|CHF)|(USD|EUR|GBP|JPY|CHF)$"
+CURRENCY = r"\p{Sc}|^(?:USD|EUR|GBP|JPY|CHF)|(?:USD|EUR|GBP|JPY|CHF)$"
 _REWRITES = [
     (r"[\x{2212}\x{2013}]", "-"),
-    (rf" *({_CURRENCY}|%$) *", ""),
+    (rf" *({CURRENCY}|%$) *", ""),
     (r"[ '\x{2019}](\d{3})", r"\1"),  # 1 234 and 1'234
     (r"^\((.*)\)$", r"-\1"),  # accountants' negatives
     (r"^(.*\d)-$", r"-\1"),

@@ -174,3 +174,24 @@ def test_rows_reach_kafka(shell, kafka, prefix):
     decoded = decode("clicks", stored, TS)
     assert sorted(map(int, decoded.columns["id"].to_pylist())) == list(range(30_000))
     assert len(decoded.rejects) == 1
+
+
+def test_amounts_in_two_currencies_are_not_summed(shell):
+    mixed = f"id,ts,value\na,{TS},€12\nb,{TS},3\nc,{TS},EUR 4\nd,{TS},$12\n"
+    result = shell.send("conversions", mixed)
+    assert "line 5: value is in $, and earlier in €" in result.stderr
+    assert shell.stored("conversions") == []
+    named = f"id,ts,value,currency\na,{TS},€12,EUR\nb,{TS},$12,USD\n"
+    assert [it["currency"] for it in shell.events("conversions", named)] == ["EUR", "USD"]
+
+
+def test_ids_that_a_spreadsheet_rounded_are_refused(shell):
+    result = shell.send("clicks", f"id,ts\n1e10,{TS}\n1.23457E+17,{TS}\n")
+    assert "line 3: id is 1.23457E+17, a long number" in result.stderr
+    assert shell.stored("clicks") == []
+
+
+def test_json_keys_that_will_be_ignored_are_named(shell):
+    line = json.dumps({"id": "a", "ts": TS, "revenue": 12})
+    assert "left out (see --columns): revenue" in shell.send("conversions", line).stderr
+    assert shell.send("conversions", line, flags="--columns value=revenue").stderr == ""
