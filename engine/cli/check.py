@@ -39,8 +39,8 @@ def command(
 ) -> None:
     """Sample the topics, and show what would be read, refused and joined. Nothing is written.
 
-    It goes by the campaigns that were applied, and any in FILE. It exits with 1 if a topic has
-    records, and one of its kinds gets no event from them.
+    It goes by the campaigns that were applied, and any in FILE. It exits with 1 if all of a
+    kind's records are refused, or none of a topic's matches a `when`.
     """
     from engine.campaigns import read_campaigns
     from engine.operations.desk import Desk
@@ -74,10 +74,15 @@ def _lines(found: "Survey") -> Iterator[str]:
     yield "Joins within the sample. An outcome whose impression came before it is unmatched."
     for kind, join in found.joins.items():
         yield f"  {kind}: {_join_text(join)}"
-    if names := found.unapplied:
-        more = f" and {len(names) - NAMES_SHOWN:,} more" if len(names) > NAMES_SHOWN else ""
-        shown = ", ".join(map(repr, names[:NAMES_SHOWN]))
-        yield f"Not applied, so counted but not served: {shown}{more}."
+    if found.unapplied:
+        yield f"Not applied, so counted but not served: {_listed(found.unapplied)}."
+    if found.unfilled:
+        yield f"Declared as context, but in no impression: {_listed(found.unfilled)}."
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - NAMES_SHOWN:,} more" if len(names) > NAMES_SHOWN else ""
+    return ", ".join(map(repr, names[:NAMES_SHOWN])) + more
 
 
 def _topic_lines(name: str, topic: "TopicSample") -> Iterator[str]:

@@ -30,6 +30,8 @@ def parse_path(setting: Setting) -> Path:
         return (Envelope(text),)
     if text.startswith("$header."):
         return Envelope.HEADER, text.removeprefix("$header.")
+    if text.startswith("$."):
+        setting.refuse(f"paths start at the record's top, so write {text.removeprefix('$.')}")
     if text.startswith("$"):
         setting.refuse(rf"use $key, $timestamp or $header.NAME; for a field, write \{text}")
     if _STEP.sub("", text):

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
 import numpy as np
 import orjson
 import pyarrow as pa
@@ -21,12 +22,14 @@ from engine.events.check import Decoded, filled
 from engine.events.dead_letters import Origin
 from engine.events.kinds import KINDS, SLICES
 from engine.events.rows import event_rows
+from engine.events.schema import NULL
 from engine.sources.feeds import Feed, SourceFeed
 from state import columns
 from streams.log import Log
 from streams.topics import Chunk
 
 REASONS_SHOWN = 5
+_FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw] | None)
 
 
 @dataclass
@@ -63,6 +66,7 @@ class Survey:
     topics: dict[str, TopicSample]
     joins: dict[str, Join]
     unapplied: list[str]  # campaigns and arms that impressions name
+    unfilled: list[str]  # declared context fields that no impression of their campaign has
 
 
 def survey(
@@ -87,7 +91,8 @@ def survey(
         for kind, decoded in admitted:
             events[kind] += [(decoded, Origin(feed.topic.name, 0, records))] if decoded else []
     impressions = [decoded for decoded, _ in events["impressions"]]
-    return Survey(topics, _joins(events, campaigns), _unapplied(impressions, campaigns))
+    doubts = _unapplied(impressions, campaigns), _unfilled(impressions, campaigns)
+    return Survey(topics, _joins(events, campaigns), *doubts)
 
 
 def _describe(parts: list[Decoded]) -> KindSample:
@@ -159,3 +164,18 @@ def _unapplied(impressions: list[Decoded], campaigns: Mapping[str, Campaign]) ->
             if name not in campaigns or arm not in campaigns[name].arm_names
         }
     )
+
+
+def _unfilled(impressions: list[Decoded], campaigns: Mapping[str, Campaign]) -> list[str]:
+    given: dict[str, set[str]] = {}
+    for it in impressions:
+        pairs = zip(*(it.columns[key].to_pylist() for key in ("campaign", "context")), strict=True)
+        for name, context in set(pairs):
+            fields = _FIELDS.decode(context or b"null") or {}
+            given.setdefault(name, set()).update(key for key in fields if fields[key] != NULL)
+    return [
+        f"{name}/{declared.name}"
+        for name in sorted(given.keys() & campaigns.keys())
+        for declared in campaigns[name].context
+        if declared.name not in given[name]
+    ]
