@@ -101,6 +101,7 @@ def command(
     """
     import orjson
 
+    check_plot(plot)
     try:
         options = Options(**settings)
     except Unanswerable as error:
@@ -121,6 +122,12 @@ def command(
         from engine.offline.plot import plot_evaluation
 
         plot_evaluation(found, plot)
+
+
+def check_plot(plot: Path | None) -> None:
+    """Before the work, which may take minutes."""
+    if plot and (plot.suffix.lower() not in (".png", ".svg", ".pdf") or not plot.parent.is_dir()):
+        raise InputError(f"--plot is {plot}; use a .png, .svg or .pdf file in a folder that exists")
 
 
 def _spinner() -> AbstractContextManager[object]:

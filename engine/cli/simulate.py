@@ -12,11 +12,10 @@ from rich.progress import Progress
 from rich.table import Table
 
 from engine.cli.campaign_view import plain
+from engine.cli.evaluate import check_plot
 from engine.cli.flags import config_flag, flag
-from engine.errors import InputError
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-_PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 
 
 @click.command()
@@ -69,10 +68,9 @@ def command(
     from engine.campaigns import read_campaigns  # these are slow to import, for --help
     from engine.simulation.comparison import compare, summarise
     from engine.simulation.planning import plan
-    from engine.simulation.world_file import read_world
+    from engine.simulation.world_file import read_world, world_warnings
 
-    if plot and (plot.suffix.lower() not in _PLOT_SUFFIXES or not plot.parent.is_dir()):
-        raise InputError(f"--plot is {plot}; use a .png, .svg or .pdf file in a folder that exists")
+    check_plot(plot)
     campaigns = read_campaigns(campaigns_file)
     world = read_world(world_file, campaigns)
     errors = Console(stderr=True)
@@ -80,6 +78,8 @@ def command(
         if campaign.prior_campaign:
             note = f"warning: {campaign.name!r} runs without its prior from another campaign"
             errors.print(plain(f"{note}, which needs a live engine; state the rates instead."))
+    for warning in world_warnings(world, campaigns):
+        errors.print(plain(f"warning: {warning}"))
     with Progress(console=errors, transient=True, disable=not errors.is_terminal) as progress:
         task = progress.add_task("Simulating", total=runs * len(campaigns))
         results = compare(

@@ -91,6 +91,11 @@ class Logged:
                 yield table
 
     def _refuse(self) -> NoReturn:
+        if self.campaign and self.applied and self.campaign not in self.applied:
+            raise InputError(
+                f"{self.topic.name} has no decisions of {self.campaign!r}, and no such campaign "
+                f"is in effect; use one of {sorted(self.applied)[:20]}"
+            )
         whose = f" of the campaign {self.campaign!r}" if self.campaign else ""
         holds = (
             "the impressions of campaigns with `archive: true`"

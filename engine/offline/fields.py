@@ -26,6 +26,7 @@ FIELDS = (
     *("converted", "conversion_ts", "conversion_closes", "value", "cost"),
     "weight",
 )
+_AFTER_THE_CHOICE = ("arm", "reward", "clicked", "converted")
 _TRUTHS = {"true": "1", "yes": "1", "t": "1", "false": "0", "no": "0", "f": "0"}
 
 
@@ -57,10 +58,17 @@ class Fields:
         field = CONTEXT + name
         if field in self:
             return
-        if column := self.table.find(field) or self.table.find(name):
+        column = self.table.find(field) or self.table.find(name)
+        # A model that is shown the answer predicts it, and every estimate becomes the log's mean.
+        later = next((it for it in _AFTER_THE_CHOICE if self.columns.get(it, "") == column), None)
+        if column and not later:
             self.columns[field] = column
         elif "context" not in self:
             self.table.require(name, field)
+            raise InputError(
+                f"{self.table.name}: the column {column} is the log's `{later}`, so it cannot be "
+                "context; use fields that were known before the choice"
+            )
 
     def batches(self, fields: Iterable[str]) -> Iterator[Rows]:
         columns = dict.fromkeys(self.columns[field] for field in fields if field in self)

@@ -22,6 +22,7 @@ from engine.offline.frames import FrameTable
 from engine.offline.logs import DecisionLog, choose_campaign
 from engine.offline.outcomes import Outcomes
 from engine.offline.question import Question
+from engine.offline.unused import unused_notes
 from evaluation.batch import Batch, Log
 from evaluation.errors import Unanswerable
 from evaluation.offline.options import Options
@@ -86,6 +87,7 @@ def evaluate_table(
     goal = question.goal or (None if "reward" in fields else _goal(targets))
     goal = goal or (current.goal if current else "clicks")
     outcomes = Outcomes(fields, goal, question.horizon_ms, progress)
+    _require_fields(fields, targets)
     log = DecisionLog(
         fields,
         outcomes,
@@ -104,9 +106,19 @@ def evaluate_table(
     left_out = log.left_out + (table.left_out if isinstance(table, DsjsonTable) else Counter())
     notes = [f"Left out {count:,} rows that {reason}." for reason, count in left_out.items()]
     notes += [f"No row has the context field {name!r}." for name in sorted(log.empty_fields)]
+    notes += unused_notes(fields, question)
     if learns and not outcomes.delayed:
         notes.append("Without the columns ts and reward_ts, learners see each outcome at once.")
     return replace(found, reward=outcomes.goal or "reward", notes=[*found.notes, *notes])
+
+
+def _require_fields(fields: Fields, targets: Mapping[str, Target]) -> None:
+    for name, target in targets.items():
+        for field in target.fields:
+            try:
+                fields.require_context(field)
+            except InputError as error:
+                raise InputError(f"{name} chooses by {field!r}. {error}") from None
 
 
 def _goal(targets: Mapping[str, Target]) -> Goal | None:

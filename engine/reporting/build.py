@@ -18,6 +18,7 @@ from engine.offline.logs import choose_campaign
 from engine.offline.outcomes import Outcomes as Rewards
 from engine.offline.question import Question
 from engine.offline.trials import read_trial
+from engine.offline.unused import unused_notes
 from engine.reporting.effects import parts_section
 from engine.reporting.lifts import arms_section, groups_section
 from engine.reporting.parts import Report, Section
@@ -54,7 +55,8 @@ def report_on_table(
     rewards = Rewards(fields, question.goal or "clicks", question.horizon_ms, None)
     rows = read_trial(fields, rewards, question.context, name)
     subject = Subject(name, rewards.goal or "reward", lambda: rows, control=control, uplift=uplift)
-    return _report(subject)
+    report = _report(subject)
+    return replace(report, notes=[*report.notes, *unused_notes(fields, question)])
 
 
 def report_on_engine(

@@ -30,7 +30,8 @@ tr > :first-child { text-align: left; padding-left: 0; white-space: normal; min-
 img { max-width: 100%; }
 .note { color: #5f6978; font-size: 0.83rem; margin: 0.4rem 0; }
 .warning { background: #fff4dc; border-radius: 8px; padding: 0.6rem 1rem; color: #6b4400; }
-svg { color: #7b8594; vertical-align: middle; }
+td:last-child { width: 10rem; min-width: 4rem; padding-right: 0; }
+svg { color: #7b8594; vertical-align: middle; width: 100%; }
 svg.above { color: #14773f; } svg.below { color: #bf2a2a; }
 """
 
@@ -91,7 +92,7 @@ def _bar(bounds: Bounds, reach: float) -> str:
     )
     side = "above" if low > 80 else "below" if high < 80 else "unsure"
     return (
-        f'<svg class="{side}" width="160" height="18" role="img" aria-label="interval">'
+        f'<svg class="{side}" viewBox="0 0 160 18" role="img" aria-label="interval">'
         '<path d="M80 0v18" stroke="#c3c9d3"/>'
         f'<path d="M{low:.1f} 9H{high:.1f}" stroke="currentColor" stroke-width="3"/>'
         f'<circle cx="{middle:.1f}" cy="9" r="4.5" fill="currentColor"/></svg>'

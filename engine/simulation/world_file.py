@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -54,6 +54,18 @@ def read_world(path: Path, campaigns: Sequence[Campaign]) -> World:
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     return world
+
+
+def world_warnings(world: World, campaigns: Sequence[Campaign]) -> Iterator[str]:
+    """Of what may be meant, but is more often a slip that would decide the comparison."""
+    served = {name for it in campaigns for name in it.arm_names}
+    if idle := [name for name in world.arms if name not in served]:
+        yield f"no campaign has the arms {idle[:5]}, yet regret is measured against them too."
+    for campaign in campaigns:
+        required = (field for arm in campaign.arms for field in arm.requires)
+        read = {*required, *(it.name for it in campaign.context)}
+        if lacking := sorted(read - set(world.contexts[0])):
+            yield f"world.context lacks {lacking}, so {campaign.name!r} finds them always missing."
 
 
 def _parse_world(setting: Setting, numeric: set[str], features: Mapping[str, Features]) -> World:

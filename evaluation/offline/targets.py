@@ -51,6 +51,10 @@ class TableTarget:
     ) -> None:
         self.fields = fields
         self.arms = sorted({arm for row in chances.values() for arm in row})
+        self.values = {
+            field: {value for key in chances if (value := key[at])}
+            for at, field in enumerate(fields)
+        }
         self._rows = {key: index for index, key in enumerate(chances)}
         self._table = np.array(
             [[row.get(arm, 0.0) for arm in self.arms] for row in chances.values()]

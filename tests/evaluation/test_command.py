@@ -151,6 +151,7 @@ def test_the_exploration_topic_needs_nothing_else():
     assert evaluated("--target", "red.csv", "--horizon", "1m")["rows"] == 596
     assert evaluated("--target", "spring.yaml", "--refits", 4)["estimates"]["replay"]["value"] > 0.3
     assert "still open" in run("evaluate", "--target", "red.csv", "--goal", "conversions").output
+    assert "one of ['spring']" in run("export", "all.parquet", "--campaign", "sprung").output
 
 
 def decision(action, cost, **more):
@@ -236,3 +237,50 @@ def test_a_log_with_no_row_left_says_why():
     command = ["evaluate", "log.csv", "--target", "red.csv"]
     assert "1 rows were not drawn at random" in run(*command).output
     assert "no row has the slice 'explor'" in run(*command, "--slice", "explor").output
+
+
+@pytest.mark.parametrize(
+    ("log", "flags", "note"),
+    [
+        ("arm,reward,Propensity Score\nred,1,0.5", [], "add propensity=Propensity Score"),
+        ("arm,reward,campaign_id\nred,1,x", ["--campaign", "y"], "all its rows count as 'y'"),
+        ("arm,reward,converted\nred,1,0", ["--goal", "conversions"], "--goal does not change"),
+        ("arm,reward,open\nred,1,false", [], "only the open rows are left out"),
+    ],
+)
+def test_what_played_no_part_is_noted(log, flags, note):
+    Path("log.csv").write_text(log + "\n")
+    assert note in " ".join(evaluated("log.csv", "--target", "red.csv", *flags)["notes"])
+    assert note in " ".join(json.loads(run("report", "log.csv", "--json", *flags).stdout)["notes"])
+
+
+def test_names_that_the_log_lacks_are_set_beside_its_own():
+    Path("log.csv").write_text("arm,reward,propensity,os\n1.0,1,0.5,ios\n2.0,0,0.5,web\n")
+    Path("target.csv").write_text("os,arm,probability\niOS,1,1\n,2,1\n")
+    assert evaluated("log.csv", "--target", "target.csv")["notes"] == [
+        "The log's arms are '1.0', '2.0'.",
+        "target.csv lists the os 'iOS', which no row has; the log has 'ios', 'web'.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--context", "click"], "the column click is the log's `reward`"),
+        (["--context", "arm"], "the column arm is the log's `arm`"),
+        (["--target", "remarks.csv"], "remarks.csv chooses by 'remarks'"),
+        (["--plot", "ranking"], "use a .png, .svg or .pdf"),
+    ],
+)
+def test_flags_that_cannot_be_meant_are_refused(flags, message):
+    Path("log.csv").write_text("arm,click\nred,1\n")
+    Path("remarks.csv").write_text("arm,probability,remarks\nred,1,bold\n")
+    result = run("evaluate", "log.csv", "--target", "red.csv", "--columns", "reward=click", *flags)
+    assert result.exit_code == 1 and message in result.output
+
+
+def test_a_key_of_the_context_may_be_named_like_the_reward():
+    rows = [{"context": {"reward": "coins"}, "reward": 1}, {"context": {}, "reward": 0}]
+    write_lines("log.jsonl", (it | {"arm": "red", "propensity": 1} for it in rows))
+    Path("target.csv").write_text("reward,arm,probability\n0,blue,1\n,red,1\n")
+    assert evaluated("log.jsonl", "--target", "target.csv")["estimates"]["ipw"]["value"] == 0.5

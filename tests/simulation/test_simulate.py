@@ -85,3 +85,11 @@ def test_a_paused_campaign_earns_nothing(simulate):
 def test_a_bad_world_names_its_fault(simulate, old, new, message):
     result = simulate(world=WORLD.replace(old, new))
     assert result.exit_code == 1 and message in result.stderr
+
+
+def test_a_world_that_differs_from_the_campaigns_is_warned_of(simulate):
+    assert not simulate().stderr
+    world = WORLD.replace("os", "system").replace("  arms:", "  arms:\n    gold: {click_rate: 0.9}")
+    warnings = " ".join(simulate(world=world).stderr.split())
+    assert "no campaign has the arms ['gold']" in warnings
+    assert "world.context lacks ['os'], so '$learner_$'" in warnings
