@@ -33,11 +33,11 @@ def evaluate(
 ) -> Evaluation:
     """What `target`, or each of the named `targets`, would earn per impression of `log`.
 
-    `log` is a dataframe or a path. A target is a path, a mapping of arms to probabilities, a
+    `log` is a dataframe or a path. A target is a path, a mapping or series of probabilities, a
     dataframe with `arm` and `probability`, a policy document, or `{"campaigns": …}` to replay.
     The other arguments are the flags of `banditstream evaluate`.
     """
-    if (target is None) == (targets is None):
+    if (target is None) == (targets is None) or not isinstance(targets, Mapping | None):
         raise InputError("give either a target or targets={name: target}")
     named = {"target": target} if targets is None else targets
     policies: dict[str, Target] = {}
@@ -60,6 +60,8 @@ def plot(evaluation: Evaluation, path: str | Path) -> None:
 def _targets(given: Any, name: str, campaign: str | None) -> Mapping[str, Target]:
     if isinstance(given, str | os.PathLike):
         return read_targets(Path(given), campaign, Spelling())
+    if getattr(given, "ndim", None) == 1 and hasattr(given, "to_dict"):  # a pandas Series
+        given = given.to_dict()
     if isinstance(given, Mapping) and isinstance(given.get("campaigns"), Mapping):
         from engine.campaigns import parse_campaign
         from engine.offline.learner import CampaignLearner

@@ -8,8 +8,10 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pyarrow as pa
 
 from engine.errors import InputError
+from engine.files.columns import texts
 from engine.offline.fields import Fields
 from engine.offline.frames import FrameTable
 from engine.offline.outcomes import Outcomes as Rewards
@@ -45,7 +47,7 @@ def report(
     from engine.reporting.build import report_on_table  # it loads the whole model
 
     question = Question.of(columns or {}, context, campaign, goal, None, horizon)
-    control, uplift = (None if it is None else str(it) for it in (control, uplift))
+    control, uplift = (None if it is None else _name(it) for it in (control, uplift))
     return report_on_table(FrameTable(frame), question, control, uplift)
 
 
@@ -62,7 +64,7 @@ def differences(
     batch = _read(frame, by, columns, goal)
     shown, names = batch.labels("arm")
     samples = {name: Sample.of(batch["reward"][shown == at]) for at, name in enumerate(names)}
-    if (base := samples.pop(str(control), None)) is None:
+    if (base := samples.pop(_name(control), None)) is None:
         raise InputError(f"the control {control!r} is not among {names[:20]}")
     return {name: welch(sample, base, level) for name, sample in samples.items()}
 
@@ -79,7 +81,7 @@ def lift(
 ) -> dict[str, Lift]:
     """Lift over `control`, with intervals that all hold however often you look."""
     check_level(level)
-    contest, control = contest_of(_read(frame, by, columns, goal)), str(control)
+    contest, control = contest_of(_read(frame, by, columns, goal)), _name(control)
     if control not in (names := contest.names):
         raise InputError(f"the control {control!r} is not among {list(names[:20])}")
     each, base = 1 - (1 - level) / max(len(names) - 1, 1), names.index(control)
@@ -119,7 +121,7 @@ def mismatch(
         eligible = batch.eligible(names)
         traffic = Traffic.of(names, batch.arm_indexes(names), batch["propensity"], eligible)
         return sample_ratio_mismatch(traffic, alpha)
-    names, planned = list(map(str, shares)), np.array(list(shares.values()), float)
+    names, planned = list(map(_name, shares)), np.array(list(shares.values()), float)
     if (
         set(batch.labels("arm")[1]) - set(names)
         or planned.min() <= 0
@@ -147,7 +149,12 @@ def uplift(
     from evaluation.experiments import uplift as module  # scikit-learn is slow to import
 
     batch = _read(frame, by, columns, goal, [context] if isinstance(context, str) else context)
-    return module.uplift(batch, str(arm), str(control), users_of(batch), level, seed)
+    return module.uplift(batch, _name(arm), _name(control), users_of(batch), level, seed)
+
+
+def _name(label: object) -> str:
+    """As a cell that holds it is read: `False` is false, and 1.0 is 1."""
+    return str(texts(pa.array([label]))[0])
 
 
 def _read(

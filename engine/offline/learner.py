@@ -1,12 +1,13 @@
 """A campaign as a learner to replay: the real tallies, fit, document and client."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 import orjson
 import pyarrow as pa
 
-from banditstream.values import SEEN_PREFIX, exposure
+from banditstream.values import SEEN_PREFIX, as_number, exposure
 from engine.campaigns import Campaign
 from engine.errors import InputError
 from engine.events.cells import cells_for
@@ -31,6 +32,8 @@ class CampaignLearner:
         self._settings, self._tallies = campaign, Tallies()
         self._exposures = [SEEN_PREFIX + it for it in campaign.arm_names if campaign.fatigue]
         self._policy = self._fitted(Progress())
+        self._late = 0
+        self._not_numbers: dict[str, str] = {}
         self.campaign = campaign.name
         self.named_goal = campaign.goal if campaign.goal_named else None
         self.arms, self.scheduled = self._policy.arms, self._policy.scheduled
@@ -61,6 +64,16 @@ class CampaignLearner:
                 self._tallies = self._tallies.add(rows, now_ms, self.arms, sampled=sampled)
         self._policy = self._fitted(Progress(now_ms, now_ms, now_ms))
 
+    def blind_spots(self) -> Iterator[str]:
+        """What the log told it, and its settings made it ignore."""
+        if self._late:
+            yield (
+                f"did not count {self._late:,} outcomes that came after its window; "
+                "check its `goal` and `windows`"
+            )
+        for field, value in self._not_numbers.items():
+            yield f"takes {field} for a number, so values such as {value!r} were missing to it"
+
     def _fitted(self, progress: Progress) -> DocumentTarget:
         fitted = fit(self._settings, self._tallies, progress)
         return DocumentTarget(policy_document(self._settings, fitted, 1))
@@ -74,13 +87,22 @@ class CampaignLearner:
         labels = [pa.array(it, pa.string()).dictionary_encode() for it in texts]
         cohorts = batch["ts"] // MINUTE_MS * MINUTE_MS
         paid = sign * np.rint(_costs(batch) * 1e6).astype(np.int64)
-        columns = [*labels, cohorts, *self._outcomes(batch), np.full(size, sign), paid]
+        clicks, conversions, values = self._outcomes(batch)
+        by_clicks = self._settings.goal == "clicks"
+        own = "click_ts" if by_clicks else "conversion_ts"
+        arrived = ~np.isnan(batch[own if own in batch else "reward_ts"])
+        self._late += sign * int((arrived & ((clicks if by_clicks else conversions) < 0)).sum())
+        columns = [*labels, cohorts, clicks, conversions, values, np.full(size, sign), paid]
         return pa.table(columns, schema=TALLY_SCHEMA)
 
     def _cells(self, batch: Batch) -> pa.Array:
         names = [*(it.name for it in self._settings.context), *self._exposures]
         columns, fields = [CONTEXT + name for name in names], self._settings.tallied_fields
         examples, like = batch.distinct([*columns, "arm"] if self._exposures else columns)
+        for name in (it.name for it in self._settings.context if it.numeric):
+            texts = filter(None, examples.labels(CONTEXT + name)[1])
+            if text := next((it for it in texts if as_number(it) is None), None):
+                self._not_numbers.setdefault(name, text)
         cells = []
         for arm, *values in examples.keys(["arm", *columns]):
             context = dict(zip(names, values, strict=True))

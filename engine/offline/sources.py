@@ -106,6 +106,8 @@ def evaluate_table(
     left_out = log.left_out + (table.left_out if isinstance(table, DsjsonTable) else Counter())
     notes = [f"Left out {count:,} rows that {reason}." for reason, count in left_out.items()]
     notes += [f"No row has the context field {name!r}." for name in sorted(log.empty_fields)]
+    for name, target in targets.items():
+        notes += [f"{name} {it}." for it in getattr(target, "blind_spots", tuple)()]
     notes += unused_notes(fields, question)
     if learns and not outcomes.delayed:
         notes.append("Without the columns ts and reward_ts, learners see each outcome at once.")

@@ -34,7 +34,7 @@ def evaluation_tables(found: Evaluation) -> list[RenderableType]:
     parts += [table, *(plain(f"[{at}] {it}", "yellow") for at, it in enumerate(reasons, 1))]
     parts.append(plain(f"By {first.leading}, {first.name} {_verdict(first.lead)}.", "bold"))
     parts += [
-        plain(f"{it.name} learned from the {it.learned_from:,} rows that it would have served.")
+        plain(f"{it.name} is judged as a run of {it.learned_from:,} impressions, from no data.")
         for it in found.targets
         if it.learned_from is not None
     ]

@@ -9,6 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 import banditstream
+from banditstream import analysis
 from benchmarks.evaluation.worlds import START_MS, Shop
 from engine.cli.main import main
 
@@ -284,3 +285,22 @@ def test_a_key_of_the_context_may_be_named_like_the_reward():
     write_lines("log.jsonl", (it | {"arm": "red", "propensity": 1} for it in rows))
     Path("target.csv").write_text("reward,arm,probability\n0,blue,1\n,red,1\n")
     assert evaluated("log.jsonl", "--target", "target.csv")["estimates"]["ipw"]["value"] == 0.5
+
+
+def test_a_learner_says_what_its_settings_hid_from_it():
+    log = pd.DataFrame({"ts": START_MS + DAY_MS * np.arange(10), "arm": "red", "os": "ios"})
+    log.assign(reward=1, reward_ts=log.ts + DAY_MS * 3 // 2).to_csv("log.csv", index=False)
+    Path("new.yaml").write_text("campaigns: {new: {arms: [red], context: {os: number}}}")
+    notes = " ".join(evaluated("log.csv", "--target", "new.yaml", "--refits", 10)["notes"])
+    assert "did not count 8 outcomes" in notes and "values such as 'ios' were missing" in notes
+    Path("new.yaml").write_text("campaigns: {new: {arms: [red], goal: conversions}}")
+    assert "did not count" not in str(evaluated("log.csv", "--target", "new.yaml", "--refits", 10))
+
+
+@pytest.mark.parametrize(("control", "tested"), [(False, True), (0.0, 1.0)])
+def test_arms_are_named_as_the_dataframe_holds_them(control, tested):
+    log = pd.DataFrame({"arm": [control, tested] * 200, "reward": [0, 1, 1, 1] * 100})
+    (found,) = analysis.differences(log, log.arm[0]).values()
+    assert found.value == 0.5 and len(analysis.lift(log, control)) == 1
+    shares = log.arm.value_counts(normalize=True)
+    assert analysis.evaluate(log, shares).targets[0].lead.value == pytest.approx(0.75)

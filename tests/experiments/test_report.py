@@ -80,6 +80,8 @@ def test_the_page_stands_alone_and_shows_names_as_text(ran, browser):  # noqa: F
     assert tab.locator("script, b").count() == 0 and tab.locator("#arms svg.above").count() == 1
     assert tab.locator("#uplift tbody tr").first.inner_text().startswith("device: ios")
     assert tab.evaluate("[...document.images].map(it => it.naturalWidth > 0)") == [True, True]
+    tab.set_viewport_size({"width": 1100, "height": 800})
+    assert tab.locator("#arms").evaluate("it => it.scrollWidth <= it.clientWidth")
     assert [it for it in requests if not it.startswith("data:")] == [path.as_uri()]
 
 
