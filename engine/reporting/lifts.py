@@ -93,7 +93,8 @@ def arms_section(subject: Subject) -> Section | None:
     if not subject.status and subject.control not in contest.names and "group" in subject.rows:
         named_a_group = subject.control in subject.rows.labels("group")[1]
         subject = replace(subject, control=None) if named_a_group else subject
-    control = subject.control_arm(contest.names)
+    shown = [name for name, count in zip(contest.names, contest.impressions, strict=True) if count]
+    control = subject.control_arm(shown or contest.names)
     arms = _entries(contest, control)
     lead = [
         _sentence(name, it, control, subject.goal)

@@ -61,6 +61,11 @@ def world_warnings(world: World, campaigns: Sequence[Campaign]) -> Iterator[str]
     served = {name for it in campaigns for name in it.arm_names}
     if idle := [name for name in world.arms if name not in served]:
         yield f"no campaign has the arms {idle[:5]}, yet regret is measured against them too."
+    if any(np.allclose(it.strength, 0) for it in world.effects):
+        yield (
+            "an effect, or daily_cycle, changes nothing: rates are read once between updates. "
+            "Use a shorter `update`, or a longer `duration`."
+        )
     for campaign in campaigns:
         required = (field for arm in campaign.arms for field in arm.requires)
         read = {*required, *(it.name for it in campaign.context)}

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from evaluation.experiments.lift import MIN_ROWS
 from evaluation.experiments.outcomes import Outcomes
 
 DRAWS = 20_000
@@ -18,12 +19,13 @@ class Standing:
 
 
 def standings(outcomes: Outcomes, seed: int = 0) -> dict[str, Standing]:
-    """From the joint normal posterior under a flat prior. Arms with no exposure are left out.
+    """From the joint normal posterior under a flat prior.
 
+    Arms with too few rows for an interval are left out, or the luckiest of them would win.
     These describe; they are no stopping rule. Decide by `lifts`.
     """
-    seen = np.flatnonzero(outcomes.exposures).tolist()
-    if not seen:
+    seen = np.flatnonzero((outcomes.exposures > 0) & (outcomes.rows >= MIN_ROWS)).tolist()
+    if len(seen) < 2:
         return {}
     means, rng = outcomes.means[seen], np.random.default_rng(seed)
     draws = rng.multivariate_normal(means, outcomes.covariance(seen), DRAWS, check_valid="ignore")

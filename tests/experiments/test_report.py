@@ -179,3 +179,18 @@ def test_a_log_with_other_names_is_reported_and_its_losses_are_noticed():
     assert "short is better than none" in str(found) and not found.warnings
     lossy = frame[(frame.mail == "none") | (rng.random(len(frame)) < 0.85)]
     assert "mismatch" in analysis.report(lossy, columns=columns).warnings[0]
+
+
+def test_an_arm_that_was_never_shown_is_not_the_control(tmp_path):
+    arms = {"a": {"paused": True}, "b": {}, "c": {}}
+    with Rig(tmp_path, {"spring": {"arms": arms, "policy": "fixed"}}) as rig:
+        Shoppers({"b": 0.1, "c": 0.4}).play(rig, 1, 3000)
+    found = report(tmp_path)["arms"]
+    assert found["control"] == "b" and found["arms"]["c"]["verdict"] == "better"
+
+
+def test_a_few_lucky_impressions_do_not_make_an_arm_the_best():
+    rewards = {"lucky": [1, 1, 1], "good": [0, 1] * 200, "poor": [0, 0, 0, 1] * 100}
+    frame = pd.Series(rewards).explode().astype(int).rename_axis("arm").reset_index(name="reward")
+    arms = analysis.report(frame).to_dict()["arms"]["arms"]
+    assert arms["lucky"]["chance_best"] is None and arms["good"]["chance_best"] > 0.99

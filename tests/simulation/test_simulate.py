@@ -93,3 +93,10 @@ def test_a_world_that_differs_from_the_campaigns_is_warned_of(simulate):
     warnings = " ".join(simulate(world=world).stderr.split())
     assert "no campaign has the arms ['gold']" in warnings
     assert "world.context lacks ['os'], so '$learner_$'" in warnings
+
+
+@pytest.mark.parametrize("change", ["daily_cycle: 0.5", "effects: [{until: 2h, times: 2}]"])
+def test_a_change_that_falls_between_updates_is_warned_of(simulate, change):
+    day = "duration: 1d, update: 1d, requests: 99, other_arms: {click_rate: 0.1}"
+    world = f"world: {{{day}, {change}}}"
+    assert "changes nothing" in simulate(world=world).stderr
