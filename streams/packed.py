@@ -7,6 +7,7 @@ memory again to be measured, parsed and freed.
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import chain
+from operator import sub
 from typing import overload
 
 import msgspec
@@ -23,14 +24,16 @@ class Packed(Sequence[Value]):
 
     def add(self, values: Sequence[Value]) -> None:
         if isinstance(values, Packed):
-            self._starts += [len(self) + end for end in values._starts[1:]]
-            self._blocks += values._blocks
-            self.nbytes += values.nbytes
+            for block, count in values.blocks():
+                self._add_block(block, count)
         elif values:
-            self.add_block(msgspec.msgpack.encode(values), len(values))
+            self._add_block(msgspec.msgpack.encode(values), len(values))
 
-    def add_block(self, block: bytes, count: int) -> None:
-        """Takes a MessagePack array."""
+    def blocks(self) -> Iterator[tuple[bytes, int]]:
+        """Each is a MessagePack array, of so many values."""
+        return zip(self._blocks, map(sub, self._starts[1:], self._starts), strict=True)
+
+    def _add_block(self, block: bytes, count: int) -> None:
         self._blocks.append(block)
         self._starts.append(len(self) + count)
         self.nbytes += len(block)

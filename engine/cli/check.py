@@ -92,6 +92,8 @@ def _topic_lines(name: str, topic: "TopicSample") -> Iterator[str]:
         yield f"  {kind}: {it.read:,} read, {it.refused:,} refused"
         for reason, count in it.reasons.items():
             yield f"    {count:,} × {reason if reason.isprintable() else repr(reason)}"
+        if topic.skipped and not (it.read or it.refused):
+            yield "    none matches its `when`: is that spelled as the records have it?"
         if it.example:
             yield f"    such as {orjson.dumps(it.example).decode()!s:.600}"
         if it.never_given:

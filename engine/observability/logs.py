@@ -32,5 +32,10 @@ def set_up_logging(level: str, style: str) -> None:
         logging.getLogger(name).setLevel(level.upper())
     for name in _KAFKA:
         logging.getLogger(name).setLevel(logging.INFO if level == "debug" else logging.CRITICAL)
+    if level != "debug":
+        # Its records go unshown, but are the only place where it says why it could not connect.
+        kafka = logging.getLogger("aiokafka")
+        kafka.setLevel(logging.WARNING)
+        kafka.handlers, kafka.propagate = [logging.NullHandler()], False
     # It quotes the lines of a malformed request, which may hold a token.
     logging.getLogger("aiohttp").setLevel(logging.CRITICAL)

@@ -1,5 +1,6 @@
 """What a worker would make of the latest records of each topic. It writes nothing."""
 
+import re
 import secrets
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -96,7 +97,10 @@ def survey(
 
 
 def _describe(parts: list[Decoded]) -> KindSample:
-    reasons = Counter(reason for it in parts for _, reason in it.rejects)
+    # Reasons that differ only in a number are one reason, shown by its first case.
+    firsts: dict[str, str] = {}
+    texts = (reason for it in parts for _, reason in it.rejects)
+    reasons = Counter(firsts.setdefault(re.sub("[0-9]+", "", it), it) for it in texts)
     sample = KindSample(sum(map(len, parts)), reasons.total())
     sample.reasons = dict(reasons.most_common(REASONS_SHOWN))
     if good := [it.columns for it in parts if it]:

@@ -112,6 +112,8 @@ class Learn(Stage):
     def step(self, batch: Batch, out: Outbox) -> None:
         # Only what an earlier step committed: an aborted batch must never steer traffic.
         self._publisher.send(out, batch.now_ms)
+        if batch.hurry:
+            self._versions.keep_all_newest()
         # Before the tallies are taken, so that a reset spares those that came after it.
         changed = self._obey(batch.now_ms)
         stale = self._take([value for value in batch.records.values if value])

@@ -49,6 +49,11 @@ class Versions:
         if few or (now_ms - kept[-1].at_ms) * BYTES_PER_SECOND >= kept[-1].size * 1000:
             self.keep_newest(name)
 
+    def keep_all_newest(self) -> None:
+        """For a worker that is about to end, and would forget them."""
+        for name in list(self._unkept):
+            self.keep_newest(name)
+
     def keep_newest(self, name: str) -> None:
         if name not in self._unkept:
             return

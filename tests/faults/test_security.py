@@ -168,9 +168,11 @@ def test_an_operator_and_a_gateway_work_beside_a_live_worker(cluster):
 
 @pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-512"])
 def test_a_wrong_password_is_named_as_the_cause_and_not_shown(cluster, mechanism):
-    result = cluster.engine("worker", mechanism, "wrong-guess").attempt("status")
-    assert result.exit_code == 1
-    assert "Authentication failed" in result.stderr and "wrong-guess" not in result.output
+    engine = cluster.engine("worker", mechanism, "wrong-guess")
+    command, worker = engine.attempt("status"), engine.attempt_run()
+    assert command.exit_code == worker.returncode == 1
+    for shown in (command.output, worker.stdout + worker.stderr):
+        assert "Authentication failed" in shown and "wrong-guess" not in shown
 
 
 def test_a_broker_that_no_trusted_authority_vouches_for_is_refused(cluster):

@@ -34,6 +34,7 @@ def test_a_rollback_serves_old_weights_under_a_new_version(site):
     status = site.traffic(red=0, blue=900)
     assert served(site) == old
     assert status["version"] > latest and status["held_version"] == old_version
+    assert latest in [it["version"] for it in status["versions"]], "so that it can be undone"
 
 
 def test_pausing_adding_and_removing_arms_win_over_a_freeze(site):
