@@ -15,10 +15,10 @@ FIRST_SEED = 1000
 """Tuning, of our defaults and of the peers, uses seeds below this."""
 
 _CONTEXTS = ("contexts-none", "contexts-mild", "contexts-strong")
-_SEEDS = {"delay": 32, "upworthy": 500, "eligibility": 16, "swap": 16, "drift": 48}
+_SEEDS = {"delay": 32, "upworthy": 200, "eligibility": 16, "swap": 16, "drift": 48}
 _SEEDS |= dict.fromkeys(_CONTEXTS, 10) | dict.fromkeys(("still", "cycle", "calibration"), 60)
 # Fewer for players that are slow to run, and too far behind to decide a verdict.
-_SEEDS |= {"waiting": 6, "upworthy, vowpalwabbit": 150}
+_SEEDS |= {"waiting": 6}
 _THOMPSON = "exact Thompson"
 
 Regrets = dict[str, dict[str, np.ndarray]]
@@ -63,8 +63,7 @@ def _play(runs: Runs, world: str, scale: float, tuned: dict[str, str]) -> dict[s
     regrets = {OURS: runs.regrets(world, seeds, OURS)}
     if world in ("delay", "upworthy", *_CONTEXTS):
         for name, setting in tuned.items():
-            own = _seeds(key, scale) if (key := f"{world}, {name}") in _SEEDS else seeds
-            regrets[name] = runs.regrets(world, own, name, setting)
+            regrets[name] = runs.regrets(world, seeds, name, setting)
     if world not in _CONTEXTS:
         regrets[_THOMPSON] = runs.regrets(world, seeds, EXACT)
     if world == "delay":
