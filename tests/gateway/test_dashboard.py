@@ -5,24 +5,16 @@ import time
 from urllib.parse import urlencode
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from engine.demo import work_until
 from engine.gateway.access import Right
-from tests.gateway.support import gateway, publish, request, require
+from tests.gateway.support import gateway, publish, request
 from tests.support.cli import Engine, wait_for
 
 CAMPAIGN = "../<img src=x onerror=document.title='owned'> & #?"
 WINNER, LOSER = "<b>red</b>", '"><script>document.title="owned"</script>'
 PAGE = "/#" + urlencode({"campaign": CAMPAIGN})
-
-
-@pytest.fixture(scope="module")
-def browser():
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=require("chromium"), args=quiet)
 
 
 @pytest.fixture
