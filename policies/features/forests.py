@@ -9,11 +9,12 @@ import numpy as np
 from policies.arrays import Flags, Floats, Ints, ratio, sum_by, sum_rows_by
 from policies.contexts import MISSING
 from policies.features import gates
-from policies.features.arm_forest import ArmForest, Rows
+from policies.features.arm_forest import ArmForest
 from policies.features.fields import read_fields
 from policies.features.holdout import without_held_out
 from policies.features.observations import Observations, observe_explored
 from policies.features.personal import Personal, Probes, distinct_rows, in_contexts, typical, wins
+from policies.features.screening import Rows, Screen
 from policies.model import Model
 from policies.rules.forest import Forest
 from policies.settings import VALUED_GOALS
@@ -79,10 +80,14 @@ def fit_forests(
     )
     passed: dict[int, ArmForest] = {}
     states: list[dict[str, Any]] = [{"state": "collecting", "auc": None} for _ in range(arms)]
+    lessons = {}
     for arm in ready[np.argsort(-taught[ready], kind="stable")][:_MAX_FORESTS].tolist():
-        own, test = (np.flatnonzero((seen.arms == arm) & it) for it in (~held, held))
-        rows = Rows(codes[own], trials[own], totals[own] / units[arm], seen.luck[own])
-        forest = ArmForest(fields, rows, int(policy.trees))
+        own = np.flatnonzero((seen.arms == arm) & ~held)
+        lessons[arm] = Rows(codes[own], trials[own], totals[own] / units[arm], seen.luck[own])
+    screen = Screen(fields if lessons else [], list(lessons.values()))
+    for arm, rows in lessons.items():
+        forest = ArmForest(screen, rows, int(policy.trees))
+        test = np.flatnonzero((seen.arms == arm) & held)
         columns = np.stack([forest.rates(codes[test]), trials[test], outcomes[test]])
         states[arm] = _judged(gates.auc(*columns), gates.auc(*columns[:, recent[test]]), policy)
         if states[arm]["state"] == "passed":

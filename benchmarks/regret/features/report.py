@@ -102,7 +102,7 @@ def _forest(seeds: Seeds) -> Rows:
         ]
         yield [f"{policy}: right arm, whole run", mean_text(right.mean(1), ".1%")]
         if policy == "forest":
-            yield ["gain kept, least", f"{found['kept'].min():.1%}"]
+            yield ["gain kept, least", f"{np.nanmin(found['kept']):.1%}"]
     for name in ("noise", "shared"):
         stages = [set(runs.forest_stages(name, seed)) for seed in seeds(20)]
         opened, tested = (sum(it in run for run in stages) for it in ("personalising", "testing"))
