@@ -57,7 +57,8 @@ def main(kafka: str | None, events: int, changes: int) -> None:
                 engine.running(),
                 Client.from_http(f"http://127.0.0.1:{port}", timeout=60) as client,
             ):
-                wait_for(lambda: (client.health("spring").version or 0) > 1, 120, "learning")
+                wait_for(lambda: client.campaigns, 120, "the first policy")
+                wait_for(lambda: log.lag([impressions])[impressions.name] < events, 120, "counting")
                 seconds = []
                 for number in range(changes):
                     took = time_change(engine, log, client, paused=number % 2 == 0)
