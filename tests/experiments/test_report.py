@@ -10,8 +10,9 @@ from playwright.sync_api import expect
 
 from banditstream import analysis
 from tests.experiments.shoppers import Shoppers, commands
+from tests.gateway.conftest import browser  # noqa: F401
 from tests.gateway.support import gateway
-from tests.gateway.test_dashboard import browser, page  # noqa: F401
+from tests.gateway.test_dashboard import page  # noqa: F401
 from tests.support.reference import DAY, HOUR
 from tests.support.rig import Rig
 from tests.support.traffic import START
