@@ -9,6 +9,9 @@ BACKLOG_RECORDS = 50_000
 # A worker that has been quiet saves up quick steps, so a few events are answered at once.
 SAVED_STEPS, MAX_OWED_STEPS, STEPS_SAVED_A_SECOND = 200, 20, 2
 
+# A commit takes many turns of the event loop, and each would wait behind a backlog's long steps.
+GIVE_WAY_MS, LONGEST_WAIT_MS = 500, 3_000
+
 _MEMORY_MS = 2_000
 
 
@@ -22,11 +25,18 @@ class Pace:
         self.busy_share = 0.0  # of a core, for the thread that steps
         self._rate, self._cpu_seconds = 0.0, time.thread_time()
         self._saved = float(SAVED_STEPS)
-        self._stepped_ms = self._behind_until_ms = 0
+        self._stepped_ms = self._behind_until_ms = self._changed_ms = 0
 
     def due(self, phase: float, stepped_ms: int, now_ms: int) -> bool:
         period_ms = max(self.period_ms, 1)
         return (now_ms / period_ms - phase) // 1 != (stepped_ms / period_ms - phase) // 1
+
+    def settings_changed(self, now_ms: int) -> None:
+        self._changed_ms = now_ms
+
+    def gives_way(self, stepped_ms: int, now_ms: int) -> bool:
+        """Whether a long step should wait, while a change of settings is published."""
+        return now_ms < min(self._changed_ms + GIVE_WAY_MS, stepped_ms + LONGEST_WAIT_MS)
 
     def stepped(self, now_ms: int, outside_bytes: int, left: int) -> None:
         """`left` is how many records the step's partition still holds."""

@@ -197,6 +197,8 @@ class Owner:
         now = now_ms()
         if self.postponed:
             return now >= self._retry_ms
+        if not self.hungry and self._site.topology.pace.gives_way(self._stepped_ms, now):
+            return False
         news = self.input.position != self.task.position
         if news and (self.hurry or not self.hungry or self._lingered(now)):
             return True

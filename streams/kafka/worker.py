@@ -14,7 +14,7 @@ from streams.kafka.admin import Admin
 from streams.kafka.app import build_app
 from streams.kafka.log import all_partitions, explain
 from streams.kafka.owner import Owner
-from streams.kafka.site import Site, will_pass
+from streams.kafka.site import Site, now_ms, will_pass
 from streams.stage import StageSpec
 from streams.topics import Chunk
 
@@ -140,6 +140,7 @@ class KafkaWorker:
                 if all(starts[partition] >= span.stop for partition, span in spans.items()):
                     for partition, chunk in held:
                         broadcast.receive(partition.topic, chunk)
+                        self._site.topology.pace.settings_changed(now_ms())
                     held = []
 
     async def _finish(self, report: Callable[[int, int], None]) -> None:

@@ -32,3 +32,11 @@ def test_traffic_pays_for_more_steps_unless_it_is_a_backlog():
 
 def test_a_given_period_holds():
     assert run(Pace(1_000), 60, 20_000) == run(Pace(1_000), 60, 10_000_000) == 12 * 30
+
+
+def test_long_steps_give_way_to_a_change_but_never_for_long():
+    steady = Pace()
+    steady.settings_changed(10_000)
+    assert steady.gives_way(9_900, 10_100)
+    assert not steady.gives_way(9_900, 10_000 + pace.GIVE_WAY_MS)
+    assert not steady.gives_way(10_100 - pace.LONGEST_WAIT_MS, 10_100)
