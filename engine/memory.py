@@ -1,7 +1,7 @@
 """Keeps freed memory while the worker is busy, and gives it back once it is calm.
 
 Each batch frees what the next will need. By default the allocators return that to the kernel at
-once, and faulting it in again costs a tenth of a busy worker's time.
+once, and faulting it in again is slow.
 """
 
 import ctypes

@@ -27,7 +27,9 @@ class Pace:
         self._saved = float(SAVED_STEPS)
         self._stepped_ms = self._behind_until_ms = self._changed_ms = 0
 
-    def due(self, phase: float, stepped_ms: int, now_ms: int) -> bool:
+    def due(self, phase: float | None, stepped_ms: int, now_ms: int) -> bool:
+        if phase is None:
+            return True
         period_ms = max(self.period_ms, 1)
         return (now_ms / period_ms - phase) // 1 != (stepped_ms / period_ms - phase) // 1
 

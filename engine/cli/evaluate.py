@@ -11,7 +11,7 @@ import click
 from engine.backend import Backend
 from engine.cli.backend import backend_flags
 from engine.cli.export import source_flag
-from engine.cli.flags import flag
+from engine.cli.flags import check_plot, flag
 from engine.errors import InputError
 from engine.files.spelling import Spelling, parse_columns, spelling_flags
 from engine.offline.question import Question
@@ -122,12 +122,6 @@ def command(
         from engine.offline.plot import plot_evaluation
 
         plot_evaluation(found, plot)
-
-
-def check_plot(plot: Path | None) -> None:
-    """Before the work, which may take minutes."""
-    if plot and (plot.suffix.lower() not in (".png", ".svg", ".pdf") or not plot.parent.is_dir()):
-        raise InputError(f"--plot is {plot}; use a .png, .svg or .pdf file in a folder that exists")
 
 
 def _spinner() -> AbstractContextManager[object]:

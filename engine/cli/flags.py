@@ -78,6 +78,12 @@ config_flag = flag(
 )
 
 
+def check_plot(plot: Path | None) -> None:
+    """Before the work, which may take minutes."""
+    if plot and (plot.suffix.lower() not in (".png", ".svg", ".pdf") or not plot.parent.is_dir()):
+        raise InputError(f"--plot is {plot}; use a .png, .svg or .pdf file in a folder that exists")
+
+
 class Duration(click.ParamType):
     """In milliseconds, written as campaigns write theirs."""
 

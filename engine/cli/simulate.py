@@ -12,8 +12,7 @@ from rich.progress import Progress
 from rich.table import Table
 
 from engine.cli.campaign_view import plain
-from engine.cli.evaluate import check_plot
-from engine.cli.flags import config_flag, flag
+from engine.cli.flags import check_plot, config_flag, flag
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 

@@ -88,7 +88,7 @@ def name_text(name: schema.Name | None) -> str | None:
 
 
 def _names(names: list[Any]) -> pa.Array:
-    """Joining is several times quicker than Arrow's own conversion, where all are plain text."""
+    """Where all are plain text, joining is quicker than Arrow's conversion, most for short ones."""
     with suppress(TypeError):
         offsets, data = columns.split_at_nul(columns.as_bytes("\0".join(names).encode()))
         if len(offsets) == len(names) + 1:

@@ -108,17 +108,14 @@ class Journal(Generic[Sums]):
     def _fold(self, rows: pa.RecordBatch, number: int) -> set[str]:
         names = rows["campaign"].dictionary.to_pylist()
         codes = columns.codes_of(rows["campaign"])
-        groups, changed, start = (
-            columns.split_by(codes.astype(np.min_scalar_type(len(names)))),
-            set(),
-            0,
-        )
+        groups = columns.split_by(codes.astype(np.min_scalar_type(len(names))))
         ordered = rows.take(np.concatenate([places for _, places in groups]))
         crowded = any(
             len(it.dictionary) > SHARED_LABELS
             for it in ordered.columns[1:]
             if it.type == columns.LABEL
         )
+        changed, start = set(), 0
         for code, places in groups:
             name, share = names[code], ordered.slice(start, len(places))
             start += len(places)
@@ -126,8 +123,9 @@ class Journal(Generic[Sums]):
                 table = pa.Table.from_batches([columns.trim(share) if crowded else share])
                 applied = self._campaigns.get(name)
                 arms, apart = (applied.arm_names, applied.excluded_spans) if applied else ((), ())
-                sums, sampled = self.tallies.get(name), bool(applied and applied.sampled)
-                self.tallies[name] = (sums or self._kind()).add(table, 0, arms, apart, sampled)
+                sampled = bool(applied and applied.sampled)
+                sums = self.tallies.get(name) or self._kind()
+                self.tallies[name] = sums.add(table, 0, arms, apart, sampled)
                 changed.add(name)
         self._unsaved |= changed
         return changed

@@ -151,7 +151,7 @@ class EmbeddedWorker:
         spec, position, now_ms = task.spec, task.position or 0, self._log.now_ms()
         records = Chunk(position, position)
         pace, stepped_ms = self._topology.pace, self._stepped_ms.get(task.name, 0)
-        if not patient or spec.phase is None or pace.due(spec.phase, stepped_ms, now_ms):
+        if not patient or pace.due(spec.phase, stepped_ms, now_ms):
             while records.position < target and records.size < STEP_BYTES:
                 records.extend(self._log.fetch(spec.source, records.position))
         at_end = records.position >= end

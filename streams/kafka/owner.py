@@ -207,8 +207,7 @@ class Owner:
     def _lingered(self, now: int) -> bool:
         if not (self.input and self.input.values):
             return now >= self._stepped_ms + MARKER_LINGER_MS
-        phase = self.spec.phase
-        return phase is None or self._site.topology.pace.due(phase, self._stepped_ms, now)
+        return self._site.topology.pace.due(self.spec.phase, self._stepped_ms, now)
 
     async def _step(self, task: Task, transactor: Transactor) -> None:
         assert self.input
