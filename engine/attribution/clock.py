@@ -82,8 +82,19 @@ class Clock(msgspec.Struct):
     ) -> None:
         """`configured` has the kinds of each feed beyond the engine's own topics."""
         for report in reports:
+            # Resent events must not hide how far a report in the same step had come.
+            if self._goes_back(report):
+                self._settle(patience, configured or {})
             self._note(report, patience)
-        self._expect(configured or {}, patience)
+        self._settle(patience, configured or {})
+
+    def _goes_back(self, report: Report) -> bool:
+        feed = self.feeds.get(report.feed)
+        source = feed.sources.get(report.partition) if feed else None
+        return source is not None and 0 < report.max_ts < source.max_ts
+
+    def _settle(self, patience: Patience, configured: Mapping[str, tuple[str, ...]]) -> None:
+        self._expect(configured, patience)
         for kind in KINDS:
             feeds = [feed for feed in self.feeds.values() if kind in feed.kinds]
             if all(feed.complete for feed in feeds):

@@ -78,3 +78,12 @@ def test_idleness_ages_nothing_and_the_clock_never_falls():
     assert feeds.tick(5 * DAY, silent=["conversions"]) == feeds.now
     assert feeds.clock.progress.conversions_ms == START
     assert feeds.tick(0, behind={("conversions", 0): START}) == feeds.now
+
+
+def test_resent_events_in_the_same_step_do_not_hide_the_progress_before_them():
+    clock, now = Clock(), START + DAY
+    reports = [
+        Report(kind, 0, 1, now, now, ts, ts) for ts in (START + HOUR, START) for kind in KINDS
+    ]
+    clock.advance(reports, Patience())
+    assert clock.ts == clock.progress.clicks_ms == START + HOUR
