@@ -1,5 +1,6 @@
 import random
 import subprocess
+from collections import Counter
 
 import pytest
 
@@ -19,6 +20,14 @@ def test_traffic_moves_to_the_best_arm_of_each_context(kafka_engine, kafka, pref
     engine, dice = kafka_engine, random.Random(5)
     engine.apply(spring={"arms": ["red", "blue", "green"], "context": {"device": "category"}})
     producer = producers.producer(kafka.address)
+    sent = Counter()
+
+    def client_has_all_that_was_sent():
+        # A newer version alone may rest on a round's impressions, and not yet on its clicks.
+        status = engine.status()["campaigns"]["spring"]
+        counted = {kind: sum(arm[kind] for arm in status["arms"].values()) for kind in sent}
+        return counted == sent and client.health("spring").version >= status["version"]
+
     with engine.running("--linger", "100ms"), Client.from_kafka(kafka.address, prefix) as client:
         wait_for(lambda: client.campaigns)
         for round_ in range(8):
@@ -33,7 +42,8 @@ def test_traffic_moves_to_the_best_arm_of_each_context(kafka_engine, kafka, pref
             ]
             producers.produce(producer, f"{prefix}.impressions", shown)
             producers.produce(producer, f"{prefix}.clicks", clicked)
-            wait_for(lambda: client.choose("spring", id="x").version > choices[-1].version)  # noqa: B023
+            sent.update(impressions=len(shown), clicks=len(clicked))
+            wait_for(client_has_all_that_was_sent)
     for device, rates in RATES.items():
         served = [it["arm"] for it in shown if it["context"]["device"] == device]
         assert served.count(max(rates, key=rates.get)) > 0.85 * len(served)
