@@ -98,7 +98,7 @@ class Learn(Stage):
             return False
         if len(self._results) >= len(self._awaited):
             return True
-        pressing = self._results[-1].urgent
+        pressing = any(it.urgent for it in self._results.copy())  # other threads append
         return now_ms >= self._stepped_ms + (HARVEST_MS if pressing else self._pace.period_ms)
 
     def busy(self) -> bool:
