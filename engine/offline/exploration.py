@@ -1,33 +1,43 @@
 """The exploration topic, or the archive, as a table."""
 
-import json
-import math
-import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import compress
+from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
-import msgspec
-import orjson
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from engine.errors import InputError
 from engine.files.table import Table
 from engine.files.tables import open_table
+from engine.offline.records import RECORD_SCHEMA, as_columns
 from engine.reports import read_campaigns, read_progress
 from engine.topics import Topics
 from policies.settings import Progress
 from streams.log import Log
-from streams.topics import Topic
+from streams.topics import Chunk, Topic
 
 if TYPE_CHECKING:
     from engine.campaigns import Campaign
 
+_BATCH_ROWS, _BATCH_BYTES = 100_000, 32 << 20
+_SORTING_MEMORY = "512MB"
 
-class _Owner(msgspec.Struct, gc=False):
-    campaign: str
-    ts: int
+# A record's place in the topic comes last. One that withdraws a decision has only that and its id.
+_PLACED = RECORD_SCHEMA.append(pa.field("place", pa.int64()))
+_LATEST = """
+WITH records AS NOT MATERIALIZED (FROM read_parquet($path, hive_partitioning = false))
+SELECT * EXCLUDE place FROM records
+WHERE ts IS NOT NULL AND place IN (SELECT max(place) FROM records GROUP BY id)
+ORDER BY ts, id
+"""
 
 
 @dataclass(frozen=True)
@@ -53,42 +63,62 @@ class Logged:
         topic = topics.archive if archived else topics.exploration
         return cls(log, topic, archived, campaign, applied, progress)
 
-    def records(self) -> Iterator[bytes]:
-        """The last JSON record of each decision, in order of time. They are sorted on disk."""
-        decode = msgspec.json.Decoder(_Owner).decode
-
-        def row(key: bytes | None, value: bytes | None) -> tuple[bytes | int | None, ...]:
-            if value is not None and self.campaign in (None, (owner := decode(value)).campaign):
-                return key, owner.ts, _plain(value)
-            return key, None, None
-
-        with closing(sqlite3.connect("")) as scratch:
-            try:
-                scratch.execute("CREATE TABLE records (key, ts, value)")
-                for chunk in self.log.read(self.topic):
-                    rows = map(row, chunk.keys, chunk.values)
-                    scratch.executemany("INSERT INTO records VALUES (?, ?, ?)", rows)
-                found = scratch.execute(
-                    "SELECT value FROM records WHERE value IS NOT NULL AND rowid IN "
-                    "(SELECT max(rowid) FROM records GROUP BY key) ORDER BY ts, key"
-                )
-                if not (first := found.fetchone()):
-                    self._refuse()
-                yield first[0]
-                yield from (value for (value,) in found)
-            except sqlite3.OperationalError as error:
-                raise InputError(
-                    f"sorting {self.topic.name} failed: {error}; set TMPDIR to a folder with room"
-                ) from None
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        """The last record of each decision, in order of time. They are sorted on disk."""
+        with self._scratch() as folder:
+            path, found = folder / "records.parquet", False
+            rows = min(_BATCH_ROWS, _BATCH_BYTES // self._copy_to(path))
+            settings = {"memory_limit": _SORTING_MEMORY, "temp_directory": str(folder)}
+            with duckdb.connect(config=dict(settings)) as sorter:
+                sorter.execute("SET enable_progress_bar = false")
+                for batch in sorter.sql(_LATEST, params={"path": str(path)}).to_arrow_reader(rows):
+                    found = True
+                    yield batch.cast(RECORD_SCHEMA)
+        if not found:
+            self._refuse()
 
     @contextmanager
     def table(self) -> Iterator[Table]:
-        with tempfile.NamedTemporaryFile(prefix="banditstream-", suffix=".jsonl") as copy:
-            copy.writelines(record + b"\n" for record in self.records())
-            copy.flush()
-            with open_table(copy.name) as table:
+        with self._scratch() as folder:
+            path = folder / "decisions.parquet"
+            with pq.ParquetWriter(path, RECORD_SCHEMA, write_statistics=False) as writer:
+                for batch in self.batches():
+                    writer.write_batch(batch)
+            with open_table(path) as table:
                 table.name, table.row_word = self.topic.name, "decision"
                 yield table
+
+    @contextmanager
+    def _scratch(self) -> Iterator[Path]:
+        try:
+            with tempfile.TemporaryDirectory(prefix="banditstream-") as folder:
+                yield Path(folder)
+        except (OSError, duckdb.OperationalError) as error:
+            raise InputError(
+                f"sorting {self.topic.name} failed: {error}; set TMPDIR to a folder with room"
+            ) from None
+
+    def _copy_to(self, path: Path) -> int:
+        """Returns the bytes of a record, where they are widest."""
+        done, widest = 0, 1
+        with pq.ParquetWriter(path, _PLACED, write_statistics=False) as writer:
+            for chunk in (it for it in self.log.read(self.topic) if it.values):
+                writer.write_table(self._placed(chunk, done))
+                done += len(chunk.values)
+                widest = max(widest, chunk.size // len(chunk.values))
+        return widest
+
+    def _placed(self, chunk: Chunk, first: int) -> pa.Table:
+        places = np.arange(len(chunk.values))
+        kept = np.array(list(map(bool, chunk.values)))
+        rows = as_columns(list(filter(None, chunk.values)))
+        if self.campaign:
+            ours = pc.equal(rows["campaign"], self.campaign).to_numpy(zero_copy_only=False)
+            rows, kept[kept.copy()] = rows.filter(ours), ours
+        decisions = pa.table(rows.append_column("place", pa.array(first + places[kept])))
+        ids = pa.array(list(compress(chunk.keys, ~kept)), pa.string())
+        withdrawn = pa.table({"id": ids, "place": first + places[~kept]})
+        return pa.concat_tables([decisions, withdrawn], promote_options="default")
 
     def _refuse(self) -> NoReturn:
         if self.campaign and self.applied and self.campaign not in self.applied:
@@ -106,19 +136,3 @@ class Logged:
             f"{self.topic.name} has no decisions{whose}. It holds {holds}, once a worker has read "
             "them"
         )
-
-
-def _plain(record: bytes) -> bytes:
-    """One line that any parser reads. A context is logged as it came, and may be neither."""
-    try:
-        orjson.loads(record)
-    except orjson.JSONDecodeError:
-
-        def number(text: str) -> float | None:
-            value = float(text)
-            whole = text.lstrip("-").isdigit() and abs(value) < 2**63
-            return int(text) if whole else value if math.isfinite(value) else None
-
-        text = record.decode(errors="replace")
-        return orjson.dumps(json.loads(text, parse_float=number, parse_int=number))
-    return record.replace(b"\n", b" ").replace(b"\r", b" ")

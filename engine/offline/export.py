@@ -1,48 +1,18 @@
 """Logged decisions as Parquet."""
 
 import os
-from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
-from typing import Any
 
-import msgspec
 import numpy as np
 import orjson
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from banditstream.values import as_category, as_number
 from engine.offline.exploration import Logged
+from engine.offline.records import as_columns
 from policies.settings import ContextField
-
-_GROUP_ROWS = 100_000
-_GROUP_BYTES = 32 << 20
-_TIME = pa.timestamp("ms", "UTC")
-
-# The keys of a record, in the order of the file's columns.
-_RECORD = pa.schema(
-    {
-        "id": pa.string(),
-        "ts": _TIME,
-        **dict.fromkeys(("campaign", "arm", "group", "slice"), pa.string()),
-        "propensity": pa.float64(),
-        "version": pa.int64(),
-        "candidates": pa.list_(pa.string()),
-        **dict.fromkeys(("context", "user"), pa.string()),
-        "clicked": pa.bool_(),
-        "click_ts": _TIME,
-        "converted": pa.bool_(),
-        "conversion_ts": _TIME,
-        **dict.fromkeys(("value", "cost"), pa.float64()),
-        **dict.fromkeys(("click_closes", "conversion_closes"), _TIME),
-    }
-)
-_Record = msgspec.defstruct(
-    "Record",
-    [(name, msgspec.Raw if name == "context" else Any) for name in _RECORD.names],
-    gc=False,
-)
 
 
 def write_parquet(logged: Logged, path: Path) -> tuple[int, int]:
@@ -50,8 +20,9 @@ def write_parquet(logged: Logged, path: Path) -> tuple[int, int]:
     partial = path.with_name(f".{path.name}.{os.getpid()}")
     rows = still_open = 0
     try:
-        with pq.ParquetWriter(partial, _table(logged, []).schema, compression="zstd") as writer:
-            for records in _groups(logged.records()):
+        schema = _table(logged, as_columns([])).schema
+        with pq.ParquetWriter(partial, schema, compression="zstd") as writer:
+            for records in logged.batches():
                 table = _table(logged, records)
                 writer.write_table(table)
                 rows, still_open = rows + len(table), still_open + table["open"].to_numpy().sum()
@@ -61,39 +32,18 @@ def write_parquet(logged: Logged, path: Path) -> tuple[int, int]:
     return rows, int(still_open)
 
 
-def _groups(records: Iterator[bytes]) -> Iterator[list[bytes]]:
-    group: list[bytes] = []
-    size = 0
-    while some := list(islice(records, 100)):
-        group += some
-        size += sum(map(len, some))
-        if len(group) >= _GROUP_ROWS or size >= _GROUP_BYTES:
-            yield group
-            group, size = [], 0
-    if group:
-        yield group
+def _table(logged: Logged, records: pa.RecordBatch) -> pa.Table:
+    def closes(outcome: str) -> np.ndarray:
+        return records[f"{outcome}_closes"].cast(pa.int64()).to_numpy()
 
-
-def _table(logged: Logged, records: list[bytes]) -> pa.Table:
-    decoded = map(msgspec.json.Decoder(_Record).decode, records)
-    values = list(zip(*map(msgspec.structs.astuple, decoded), strict=True)) or [()] * len(_RECORD)
-    cells: dict[str, Any] = dict(zip(_RECORD.names, values, strict=True))
-    cells["context"] = list(map(bytes, cells["context"]))
-    cells["candidates"] = [
-        some and [it if type(it) is str else as_category(it) for it in some]
-        for some in cells["candidates"]
-    ]
-    columns = {it.name: pa.array(cells[it.name], it.type) for it in _RECORD}
-
-    click_open = np.array(cells["click_closes"]) >= logged.progress.clicks_ms
+    click_open = closes("click") >= logged.progress.clicks_ms
     # A late click lengthens the conversion window.
-    conversion_open = click_open | (
-        np.array(cells["conversion_closes"]) >= logged.progress.conversions_ms
-    )
-    converting = {name for name, it in logged.applied.items() if it.goal != "clicks"}
-    waits = np.array([name in converting for name in cells["campaign"]], bool)
+    conversion_open = click_open | (closes("conversion") >= logged.progress.conversions_ms)
+    converting = [name for name, it in logged.applied.items() if it.goal != "clicks"]
+    waits = pc.is_in(records["campaign"], pa.array(converting, pa.string()))
+    columns = dict(zip(records.column_names, records.columns, strict=True))
     columns |= {
-        "open": np.where(waits, conversion_open, click_open),
+        "open": pc.if_else(waits, conversion_open, click_open),
         "click_open": click_open,
         "conversion_open": conversion_open,
     }

@@ -41,7 +41,8 @@ def test_every_decision_is_archived_once_across_a_kill(engine):
         wait_for(lambda: counted() > 2300)
         send(batches[2])
         worker.kill()
-    send(batches[1])
+    # A feed's progress is that of its last step, so it must not end on the old copies.
+    send(batches[1] + batches[2][-200:])
     status = engine.run()["campaigns"]["spring"]
     assert status["warnings"] == []
 
