@@ -1,6 +1,6 @@
 """The `forest` policy: trains on the explore slice, and personalises once the gates are passed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -78,15 +78,19 @@ def fit_forests(
     ready = np.flatnonzero(
         (taught >= _MIN_TRAINING_OUTCOMES) & (tried > 0) & open_arms & bool(fields)
     )
+    modelled = ready[np.argsort(-taught[ready], kind="stable")][:_MAX_FORESTS].tolist()
+
+    def train(which: Iterable[int], among: Flags) -> dict[int, ArmForest]:
+        lessons = {}
+        for arm in modelled:
+            own = np.flatnonzero((seen.arms == arm) & among)
+            lessons[arm] = Rows(codes[own], trials[own], totals[own] / units[arm], seen.luck[own])
+        screen = Screen(fields if lessons else [], list(lessons.values()))
+        return {arm: ArmForest(screen, lessons[arm], int(policy.trees)) for arm in which}
+
     passed: dict[int, ArmForest] = {}
     states: list[dict[str, Any]] = [{"state": "collecting", "auc": None} for _ in range(arms)]
-    lessons = {}
-    for arm in ready[np.argsort(-taught[ready], kind="stable")][:_MAX_FORESTS].tolist():
-        own = np.flatnonzero((seen.arms == arm) & ~held)
-        lessons[arm] = Rows(codes[own], trials[own], totals[own] / units[arm], seen.luck[own])
-    screen = Screen(fields if lessons else [], list(lessons.values()))
-    for arm, rows in lessons.items():
-        forest = ArmForest(screen, rows, int(policy.trees))
+    for arm, forest in train(modelled, ~held).items():
         test = np.flatnonzero((seen.arms == arm) & held)
         columns = np.stack([forest.rates(codes[test]), trials[test], outcomes[test]])
         states[arm] = _judged(gates.auc(*columns), gates.auc(*columns[:, recent[test]]), policy)
@@ -149,6 +153,9 @@ def fit_forests(
     if lately.mean < 0 and lately.below(gain.mean, _FALL_DEVIATIONS):
         return Personal(model, report | {"stage": "withdrawn"})
 
+    # The held-out half has done its job, and what serves may learn from it too.
+    predictor = replace(predictor, forests=train(passed, np.ones_like(held)))
+    importance = _importance(predictor, probes, probe_traffic, rng)
     contexts, shares = typical(by_cell, traffic, max(_TREE_SCORES // arms, 2_000), rng)
     contexts, shares, rates = _on_fewer_fields(
         contexts, shares, predictor.rates(contexts), importance
