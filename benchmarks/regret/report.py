@@ -16,7 +16,9 @@ FIRST_SEED = 1000
 
 _CONTEXTS = ("contexts-none", "contexts-mild", "contexts-strong")
 _SEEDS = {"delay": 32, "upworthy": 200, "eligibility": 16, "swap": 16, "drift": 48}
-_SEEDS |= dict.fromkeys(_CONTEXTS, 10) | dict.fromkeys(("still", "cycle", "calibration"), 60)
+_SEEDS |= dict.fromkeys(_CONTEXTS, 10) | {"calibration": 200, "identical": 120}
+# These two are set against each other, and a few unlucky runs make up much of either's mean.
+_SEEDS |= dict.fromkeys(("still", "cycle"), 400)
 # Fewer for players that are slow to run, and too far behind to decide a verdict.
 _SEEDS |= {"waiting": 6}
 _THOMPSON = "exact Thompson"
@@ -49,7 +51,7 @@ def report_calibration(scale: float) -> None:
         for name, draw in calibration.CASES.items()
     )
     _print_table([f"case ({len(seeds)} runs of 10 arms)", "coverage (95%)"], rows)
-    leaders = calibration.leaders(_seeds("calibration", 2 * scale))
+    leaders = calibration.leaders(_seeds("identical", scale))
     print(f"Identical arms ended in the lead {leaders.tolist()} times", end="")
     print(f" (chi-square p = {chisquare(leaders).pvalue:.2f}).")
 

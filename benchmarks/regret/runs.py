@@ -50,7 +50,7 @@ class Runs:
             if getattr(trial.world, it.name) is not it.default
         }
         described = orjson.dumps(
-            (world, trial.goal, seed, library, _release(library), setting, waits),
+            (world, trial.goal, seed, library, release_of(library), setting, waits),
             option=orjson.OPT_SERIALIZE_NUMPY,
         )
         path = self.folder / hashlib.sha256(described).hexdigest()[:24]
@@ -70,7 +70,7 @@ def _player(trial: Trial, seed: int, library: str, setting: str, waits: bool) ->
 
 
 @cache
-def _release(library: str) -> str:
+def release_of(library: str) -> str:
     if library != OURS:
         return version("numpy" if library == EXACT else library)
     sources = sorted(path for folder in _OUR_SOURCES for path in (ROOT / folder).rglob("*.py"))

@@ -46,7 +46,9 @@ def _candidates(text: bytes) -> list[str | None] | None:
 # These are logged as they came, and repeat often, so each distinct one is read once.
 _UNPARSED: dict[str, Callable[[bytes], object]] = {"context": _context, "candidates": _candidates}
 _Record = msgspec.defstruct(
-    "Record", [(it, msgspec.Raw if it in _UNPARSED else Any) for it in RECORD_SCHEMA.names], gc=False
+    "Record",
+    [(it, msgspec.Raw if it in _UNPARSED else Any) for it in RECORD_SCHEMA.names],
+    gc=False,
 )
 _decode = msgspec.json.Decoder(_Record).decode
 

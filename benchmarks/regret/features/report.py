@@ -93,7 +93,7 @@ def _against_flat(world: str, policies: list[str], seeds: range, target: float) 
 def _forest(seeds: Seeds) -> Rows:
     world = worlds.crossed(0).world
     for policy in ("forest", "thompson"):
-        found = _ours("crossed", seeds(5), policy, _FOREST_EXPLORE)
+        found = _ours("crossed", seeds(12), policy, _FOREST_EXPLORE)
         # Every wrong arm misses the same amount.
         right = 1 - found["missed"] / (world.requests * np.ptp(world.click_rates))
         yield [

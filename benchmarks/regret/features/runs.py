@@ -13,20 +13,17 @@ from scipy.optimize import minimize
 
 from benchmarks.regret.features import peers, worlds
 from benchmarks.regret.harness import ExactThompson, Peer
-from benchmarks.regret.runs import ROOT
+from benchmarks.regret.runs import OURS, ROOT, release_of
 from benchmarks.regret.worlds import EXPLORE, WINDOWS, Trial
 from engine.simulation.player import CampaignPlayer, Learner
 from evaluation.worlds import Choices, Decisions, News, Requests, World, play
-
-_OUR_SOURCES = ("policies/features", "policies/rules", "engine/learning")
 
 
 @cache
 def _release(ours: bool) -> str:
     if not ours:
         return inspect.getsource(worlds) + version("vowpalwabbit") + version("mabwiser")
-    paths = sorted(path for folder in _OUR_SOURCES for path in (ROOT / folder).glob("*.py"))
-    return inspect.getsource(worlds) + "".join(path.read_text() for path in paths)
+    return inspect.getsource(worlds) + release_of(OURS)
 
 
 def cached(ours: bool) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
