@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -17,14 +18,28 @@ CHUNK_BYTES = 4 << 20
 RUN_RECORDS = 2_000
 
 # Records with keys get a row each, so that compaction is an upsert. The rest are stored in runs.
+# So are those of a compacted topic that expires: an index of so many keys would slow every commit.
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS topics (
-    id INTEGER PRIMARY KEY, name TEXT UNIQUE, next INTEGER DEFAULT 0, committed INTEGER);
+    id INTEGER PRIMARY KEY, name TEXT UNIQUE, in_runs INTEGER, next INTEGER DEFAULT 0,
+    committed INTEGER);
 CREATE TABLE IF NOT EXISTS keyed (
     topic INTEGER, offset INTEGER, written_ms INTEGER, key BLOB, value BLOB,
     UNIQUE (topic, offset), UNIQUE (topic, key));
-CREATE TABLE IF NOT EXISTS runs (topic INTEGER, next INTEGER, run BLOB, UNIQUE (topic, next));
+CREATE TABLE IF NOT EXISTS runs (
+    topic INTEGER, next INTEGER, written_ms INTEGER, keys BLOB, run BLOB, UNIQUE (topic, next));
 """
+
+
+class _Stored(NamedTuple):
+    number: int
+    in_runs: bool
+    end: int
+    committed: int | None
+
+
+def _keyed_in_runs(topic: Topic) -> bool:
+    return topic.compacted and topic.retention_ms is not None
 
 
 class EmbeddedLog:
@@ -49,8 +64,8 @@ class EmbeddedLog:
 
     def create(self, topics: Sequence[Topic]) -> None:
         with self._transaction():
-            names = [(topic.name,) for topic in topics]
-            self._db.executemany("INSERT OR IGNORE INTO topics (name) VALUES (?)", names)
+            rows = [(topic.name, _keyed_in_runs(topic)) for topic in topics]
+            self._db.executemany("INSERT OR IGNORE INTO topics (name, in_runs) VALUES (?, ?)", rows)
 
     def partitions(self, topics: Sequence[Topic]) -> dict[str, int]:
         present = self.ends()
@@ -84,9 +99,10 @@ class EmbeddedLog:
         chunk = Chunk(offset, offset, values)
         offsets: list[int] = []
         with self._explaining():
-            place = (self._describe(topic.name)[0], offset)
-            query = "SELECT next, run FROM runs WHERE topic=? AND next>? ORDER BY next"
-            for chunk.position, run in self._db.execute(query, place):
+            place = (self._describe(topic.name).number, offset)
+            query = "SELECT next, keys, run FROM runs WHERE topic=? AND next>? ORDER BY next"
+            for chunk.position, keys, run in self._db.execute(query, place):
+                chunk.keys += msgspec.msgpack.decode(keys) if keys else ()
                 values += (found := msgspec.msgpack.decode(run))
                 chunk.offset_runs.append(range(chunk.position - len(found), chunk.position))
                 chunk.size += len(run)
@@ -109,11 +125,11 @@ class EmbeddedLog:
             return dict(self._db.execute("SELECT name, next FROM topics"))
 
     def committed(self, topic: Topic) -> int | None:
-        return self._describe(topic.name)[2]
+        return self._describe(topic.name).committed
 
     def lag(self, topics: Sequence[Topic]) -> dict[str, int]:
         described = {topic.name: self._describe(topic.name) for topic in topics}
-        return {name: end - (committed or 0) for name, (_, end, committed) in described.items()}
+        return {name: it.end - (it.committed or 0) for name, it in described.items()}
 
     def commit(
         self, records: Mapping[tuple[str, int], list[Record]], source: Topic, position: int
@@ -124,7 +140,7 @@ class EmbeddedLog:
             for (name, _), pairs in records.items():
                 keys, values = zip(*pairs, strict=True)
                 last[name] = self._append(name, values, None if keys[0] is None else keys) - 1
-            place = (position, self._describe(source.name)[0])
+            place = (position, self._describe(source.name).number)
             self._db.execute("UPDATE topics SET committed=? WHERE id=?", place)
             self._db.execute("DELETE FROM runs WHERE next<=? AND topic=?", place)
         return last
@@ -132,12 +148,16 @@ class EmbeddedLog:
     def enforce_retention(self, topics: Sequence[Topic], now_ms: int) -> None:
         with self._transaction():
             for topic in topics:
-                number = self._describe(topic.name)[0]
+                number = self._describe(topic.name).number
                 if topic.retention_ms is not None:
                     # Offsets rise with time, so the search ends at the first record to keep.
+                    table, offset = (
+                        ("runs", "next") if _keyed_in_runs(topic) else ("keyed", "offset")
+                    )
                     self._db.execute(
-                        "DELETE FROM keyed WHERE topic=?1 AND offset<coalesce((SELECT offset FROM"
-                        " keyed WHERE topic=?1 AND written_ms>=?2 ORDER BY offset LIMIT 1), 1e19)",
+                        f"DELETE FROM {table} WHERE topic=?1 AND {offset}<coalesce((SELECT {offset}"
+                        f" FROM {table} WHERE topic=?1 AND written_ms>=?2 ORDER BY 1 LIMIT 1),"
+                        " 1e19)",
                         (number, now_ms - topic.retention_ms),
                     )
                 else:
@@ -152,20 +172,21 @@ class EmbeddedLog:
     def close(self) -> None:
         self._db.close()
 
-    def _describe(self, name: str) -> tuple[int, int, int | None]:
-        query = "SELECT id, next, committed FROM topics WHERE name=?"
-        return self._db.execute(query, (name,)).fetchone()
+    def _describe(self, name: str) -> _Stored:
+        query = "SELECT id, in_runs, next, committed FROM topics WHERE name=?"
+        return _Stored(*self._db.execute(query, (name,)).fetchone())
 
     def _append(
         self, name: str, values: Sequence[bytes | None], keys: Sequence[bytes | None] | None
     ) -> int:
-        number, start, _ = self._describe(name)
-        end = start + len(values)
-        if keys is None:
+        number, in_runs, start, _ = self._describe(name)
+        end, encode = start + len(values), msgspec.msgpack.encode
+        if keys is None or in_runs:
             for first in range(0, len(values), RUN_RECORDS):
-                run = values[first : first + RUN_RECORDS]
-                row = (number, start + first + len(run), msgspec.msgpack.encode(run))
-                self._db.execute("INSERT INTO runs VALUES (?, ?, ?)", row)
+                run = slice(first, first + RUN_RECORDS)
+                place = (number, min(start + run.stop, end), self.now_ms())
+                row = (*place, keys and encode(keys[run]), encode(values[run]))
+                self._db.execute("INSERT INTO runs VALUES (?, ?, ?, ?, ?)", row)
         else:
             self._db.executemany(
                 f"INSERT OR REPLACE INTO keyed VALUES ({number}, ?, {self.now_ms()}, ?, ?)",

@@ -7,7 +7,7 @@ import pytest
 
 from tests.experiments.shoppers import Shoppers, commands
 from tests.support.cli import wait_for
-from tests.support.reference import HOUR
+from tests.support.reference import DAY, HOUR
 from tests.support.rig import Rig
 from tests.support.traffic import START, of_kind
 
@@ -120,3 +120,16 @@ def test_a_decision_keeps_the_archiving_that_it_was_stored_under(tmp_path):
     engine.call("export", path, "--force", "--source", "archive")
     assert pd.read_parquet(path).candidates[0].tolist() == ["red", "7"]
     assert [it.name for it in tmp_path.glob("*parquet*")] == ["out.parquet"]
+
+
+def test_the_embedded_archive_keeps_a_decision_for_ninety_days(tmp_path):
+    def shown(id_):
+        return "impressions", {"id": id_, "ts": START, "campaign": "spring", "arm": "red"}
+
+    with Rig(tmp_path, {"spring": SPRING | {"archive": True}}) as rig:
+        rig.feed([shown("first")])
+        rig.feed([shown("second")], after_ms=2 * DAY)
+        rig.feed(after_ms=87 * DAY)
+        assert list(rig.documents(rig.topics.archive)) == ["first", "second"]
+        rig.feed(after_ms=2 * DAY)
+        assert list(rig.documents(rig.topics.archive)) == ["second"]
