@@ -1,4 +1,4 @@
-"""Keeps freed memory while the worker is busy, and gives it back once it is calm.
+"""Keeps freed memory while there is work in batches, and gives it back once a worker is calm.
 
 Each batch frees what the next will need. By default the allocators return that to the kernel at
 once, and faulting it in again is slow.
@@ -16,23 +16,29 @@ CALM_SHARE = 0.5
 
 # glibc's M_TRIM_THRESHOLD, M_MMAP_THRESHOLD and M_ARENA_MAX.
 _MALLOC_SETTINGS = {-1: 256 << 20, -3: 16 << 20, -8: 1}
+_LIBC = ctypes.CDLL(None)
+_HAS_GLIBC = hasattr(_LIBC, "malloc_trim")
+
+
+def keep_freed_memory() -> None:
+    if _HAS_GLIBC:
+        for setting in _MALLOC_SETTINGS.items():
+            _LIBC.mallopt(*setting)
+        pa.set_memory_pool(pa.system_memory_pool())
 
 
 def managing_memory(stopped: Callable[[], bool]) -> Callable[[], bool]:
     """Returns `stopped`, for the worker's loop to call."""
-    libc = ctypes.CDLL(None)
-    if not hasattr(libc, "malloc_trim"):
+    if not _HAS_GLIBC:
         return stopped
-    for setting in _MALLOC_SETTINGS.items():
-        libc.mallopt(*setting)
-    pa.set_memory_pool(pa.system_memory_pool())
+    keep_freed_memory()
     checked, spent = time.monotonic(), time.process_time()
 
     def tick() -> bool:
         nonlocal checked, spent
         if (elapsed := time.monotonic() - checked) >= TRIM_SECONDS:
             if time.process_time() - spent < CALM_SHARE * elapsed:
-                libc.malloc_trim(0)
+                _LIBC.malloc_trim(0)
             checked, spent = time.monotonic(), time.process_time()
         return stopped()
 

@@ -141,9 +141,11 @@ def _evaluate(
     spelling: Spelling,
     backend: Backend,
 ) -> "Evaluation":
+    from engine.memory import keep_freed_memory
     from engine.offline.sources import evaluate_file, evaluate_topic
     from engine.offline.targets import read_targets
 
+    keep_freed_memory()
     targets = {
         name: target
         for path in target_files
