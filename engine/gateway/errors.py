@@ -1,5 +1,6 @@
 """How the gateway says no."""
 
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import msgspec
@@ -27,9 +28,9 @@ def json_response(document: Any, status: int = 200) -> web.Response:
     return web.Response(body=orjson.dumps(document), status=status, content_type="application/json")
 
 
-def decode_body(body: bytes, type_: type[T]) -> T:
+def decode_body(body: bytes, type_: type[T], make: Callable[[type, Any], Any] | None = None) -> T:
     try:
-        return msgspec.json.decode(body, type=type_)
+        return msgspec.json.decode(body, type=type_, dec_hook=make)
     except RecursionError:
         raise Refusal(400, "the body is nested too deeply") from None
     except ValueError as error:

@@ -23,14 +23,17 @@ MAX_EVENTS = 200_000
 STORE_SECONDS = 8
 
 
-class Events(msgspec.Struct, forbid_unknown_fields=True):
-    """Each event stays unparsed: the workers judge it, as they do one from any producer."""
+class _Kind:
+    """A key of the body. No two are equal, so one that is written twice loses no events."""
 
-    impressions: list[msgspec.Raw] | None = None
-    clicks: list[msgspec.Raw] | None = None
-    conversions: list[msgspec.Raw] | None = None
+    def __init__(self, _: type, name: str) -> None:
+        if name not in KINDS:
+            raise ValueError(f"unknown key {name!r:.60}; use {', '.join(KINDS)}")
+        self.name = name
 
 
+# Each event stays unparsed: the workers judge it, as they do one from any producer.
+Events = dict[_Kind, list[msgspec.Raw] | None]
 Values = dict[str, list[bytes]]
 
 
@@ -43,7 +46,7 @@ class Intake:
 
     async def post(self, request: web.Request) -> web.Response:
         async with self._bodies.read(request, MAX_BODY_BYTES) as body:
-            values = _values(decode_body(body, Events))
+            values = _values(decode_body(body, Events, _Kind))
             with metrics.STORE_SECONDS.time():
                 if not await self._stored(values):
                     raise Refusal(503, "the events may not be stored; sending them again is safe")
@@ -88,7 +91,9 @@ class Intake:
 
 
 def _values(events: Events) -> Values:
-    listed = {kind: getattr(events, kind) or [] for kind in KINDS}
+    listed: dict[str, list[msgspec.Raw]] = {kind: [] for kind in KINDS}
+    for key, found in events.items():
+        listed[key.name] += found or []
     if sum(map(len, listed.values())) > MAX_EVENTS:
         raise Refusal(413, f"the body holds over {MAX_EVENTS:,} events; send fewer at a time")
     for kind, raws in listed.items():

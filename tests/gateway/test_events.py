@@ -33,6 +33,12 @@ def test_a_body_may_be_compressed(url, embedded_engine):
     assert stored(embedded_engine, "clicks") == [CLICK]
 
 
+def test_a_kind_that_is_written_twice_loses_no_events(url, embedded_engine):
+    body = b'{"clicks": [1], "impressions": null, "clicks": [2, 3]}'
+    assert request(url, "/v1/events", body).json()["stored"]["clicks"] == 3
+    assert stored(embedded_engine, "clicks") == [1, 2, 3]
+
+
 def test_bad_bodies_are_refused_whole(url, embedded_engine):
     def status(body, **headers):
         return request(url, "/v1/events", body, **headers).status
