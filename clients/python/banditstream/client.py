@@ -17,6 +17,8 @@ from banditstream.values import Context, Name, as_name, as_user, with_seen
 
 FilePath = str | os.PathLike[str]
 
+_new_tuple = tuple.__new__  # a named tuple's own constructor takes twice as long
+
 
 class Client:
     """Make one with a `from_…` method, and share it between threads. It survives a fork."""
@@ -131,9 +133,8 @@ class Client:
         arm, propensity, slice = lottery.draw(policy.ticket(id))
         version, group, arms = lottery.version, lottery.group, lottery.arms
         parts = policy.parts.get(arm) if policy.parts else None
-        return Choice(
-            arm, propensity, slice, version, group, arms, campaign, id, context, user, ts, parts
-        )
+        row = arm, propensity, slice, version, group, arms, campaign, id, context, user, ts, parts
+        return _new_tuple(Choice, row)
 
     def probabilities(
         self,

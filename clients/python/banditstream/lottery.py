@@ -17,12 +17,10 @@ class Lottery:
         self.version = document.version
         self.group = group.name
         self.arms = tuple([document.arms[arm].name for arm in eligible])
-        # Arrays, since a client may keep thousands of these.
+        # An array, since a client may keep thousands of these. A tuple is quicker to search.
         self.propensities = array("d", [held / TICKETS for held in tickets])
         self._explore_each = each
-        self._ends = array(
-            "Q", accumulate([t - each for t in tickets], initial=each * len(tickets))
-        )
+        self._ends = tuple(accumulate([t - each for t in tickets], initial=each * len(tickets)))
         self._slices = ("control", "control") if group.name == "control" else ("explore", "policy")
 
     def draw(self, ticket: int) -> tuple[str, float, str]:

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import final
 
 from banditstream.results import Rate
 from banditstream.scores import Scores
@@ -75,6 +76,7 @@ class Leaf:
     inherited: Inheritance
 
 
+@final
 @dataclass(frozen=True, slots=True)
 class Branch:
     field: str
@@ -94,11 +96,12 @@ class Group:
 
     def leaf(self, context: Context) -> Leaf:
         node = self.tree
-        while isinstance(node, Branch):
-            value = context.get(node.field)
-            if node.by_category is not None:
-                category = value if type(value) is str else as_category(value)
-                node = node.by_category.get(category, node.default)
+        while type(node) is Branch:
+            value, children = context.get(node.field), node.by_category
+            if children is not None:
+                node = children.get(
+                    value if type(value) is str else as_category(value), node.default
+                )
             elif (number := as_number(value)) is None:
                 node = node.default
             else:

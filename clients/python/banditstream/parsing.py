@@ -2,8 +2,9 @@
 
 import json
 import math
+import sys
 from collections.abc import Mapping
-from itertools import pairwise
+from itertools import chain, pairwise
 from types import MappingProxyType
 from typing import Any, TypeVar
 
@@ -34,6 +35,7 @@ MAX_SUMS = 2**16
 RawDocument = Mapping[str, Any] | str | bytes
 T = TypeVar("T")
 
+_LARGEST = sys.float_info.max
 _JSON_NAMES = {str: "text", bool: "true or false", list: "a list", dict: "an object"}
 
 
@@ -101,7 +103,7 @@ def _integers(values: object, place: str, most: int) -> list[int]:
 
 
 def _number(value: object, place: str) -> float:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) < 2**1024:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) <= _LARGEST:
         raise _refuse(place, value, "a finite number")
     return float(value)
 
@@ -176,13 +178,15 @@ def _inherit(fields: dict[str, Any], above: Inheritance) -> Inheritance:
     if "order" in fields:
         rankings, order = {}, _integers(fields["order"], "order", last_arm)
     if "rankings" in fields:
-        rankings = dict(rankings)
+        rankings, heirs = dict(rankings), list[object]()
         for key, lists in _typed(fields["rankings"], dict, "rankings").items():
             is_index = isinstance(key, str) and key.isdecimal() and len(key) < 6
             arm = _integer(int(key) if is_index else key, "a key of rankings", last_arm)
             if not _typed(lists, list, "an arm's rankings"):
                 raise _refuse(f"rankings.{key}", lists, "at least one ranking")
-            rankings[arm] = [_integers(ranking, "a ranking", last_arm) for ranking in lists]
+            rankings[arm] = [[*_typed(ranking, list, "a ranking")] for ranking in lists]
+            heirs += chain.from_iterable(lists)
+        _integers(heirs, "a ranking", last_arm)  # all at once, since rankings are many and short
     if "rates" in fields:
         own = _typed(fields["rates"], list, "rates")
         if len(own) != len(rates):

@@ -62,8 +62,11 @@ class Policy:
         self, group: Group, context: Context, candidates: Iterable[Name] | None, ts: float | None
     ) -> Lottery:
         """`ts` is by default now."""
-        offered = -1 if candidates is None else self._offered(candidates)
-        eligible = offered & self._running
+        if candidates is None:
+            offered, eligible = -1, self._running
+        else:
+            offered = self._offered(candidates)
+            eligible = offered & self._running
         if self._conditional or not eligible:
             ts = now_ms() if ts is None else ts
             for bit, arm in self._conditional:

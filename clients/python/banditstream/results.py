@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from banditstream.values import Context, exposure, recordable
 
@@ -12,8 +12,7 @@ def now_ms() -> int:
     return time.time_ns() // 1_000_000
 
 
-@dataclass(slots=True)
-class Choice:
+class Choice(NamedTuple):
     arm: str
     propensity: float
     slice: str
