@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
-from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from benchmarks.throughput.events import Records, Traffic, Workload
@@ -99,7 +99,18 @@ class Cluster:
         """Gives a function that says how many events of these topics the group has committed."""
         partitions = [TopicPartition(it, place) for it in topics for place in range(PARTITIONS)]
         with closing(self._consumer(group, {"isolation.level": "read_uncommitted"})) as consumer:
-            yield lambda: sum(max(it.offset, 0) for it in consumer.committed(partitions))
+
+            def committed() -> int:
+                while True:
+                    try:
+                        return sum(max(it.offset, 0) for it in consumer.committed(partitions))
+                    except KafkaException as error:
+                        # A new broker takes a moment to give the group a coordinator.
+                        if error.args[0].code() != KafkaError.NOT_COORDINATOR:
+                            raise
+                        time.sleep(0.1)
+
+            yield committed
 
     def _consumer(self, group: str, settings: dict[str, object]) -> Consumer:
         common = {"bootstrap.servers": self.address, "enable.auto.commit": False, "log_level": 3}
