@@ -11,7 +11,7 @@ from engine.events import schema
 
 MAX_REASON = 300
 # A piece's objects are made, read and freed within the processor's cache.
-PIECE = 4_000
+PIECE = 2_000
 
 _STRINGS_AND_SCALARS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[^\[\]{}"]++', re.DOTALL)
 
