@@ -5,7 +5,8 @@ import time
 
 QUICK_MS, BUSY_MS, SLOW_MS = 200, 600, 3_000
 BUSY_BYTES_A_SECOND = 500_000
-BACKLOG_RECORDS = 50_000
+# Well above what a busy worker leaves after a hiccup, which the slow period would only prolong.
+BACKLOG_RECORDS = 200_000
 # A worker that has been quiet saves up quick steps, so a few events are answered at once.
 SAVED_STEPS, MAX_OWED_STEPS, STEPS_SAVED_A_SECOND = 200, 20, 2
 
