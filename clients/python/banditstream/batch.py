@@ -24,9 +24,12 @@ def requests(
     ts: Collection[int] | int | None,
     seen: Exposures | None,
 ) -> Iterator[Request]:
+    if isinstance(ids, str):
+        raise ValueError(f"ids is {ids!r}; use a list, such as [{ids!r}]")
     times = ts if isinstance(ts, Collection) else None
     named = {"ids": ids, "candidates": candidates, "users": users, "ts": times, "seen": seen}
     each_context: Iterable[Context]
+    contexts = _by_column(contexts)
     if isinstance(contexts, Mapping):
         named |= {f"contexts[{field!r}]": column for field, column in contexts.items()}
         rows = zip(*map(_listed, contexts.values()), strict=True)
@@ -48,6 +51,12 @@ def requests(
         repeat(moment) if times is None else _listed(times),
         strict=False,
     )
+
+
+def _by_column(contexts: Any) -> Contexts | None:
+    """A pandas frame is no mapping, yet iterating over it gives its columns' names, not rows."""
+    is_frame = hasattr(contexts, "columns") and hasattr(contexts, "items")
+    return dict(contexts.items()) if is_frame else contexts
 
 
 def _ids(ids: Iterable[Name]) -> list[str]:

@@ -178,7 +178,8 @@ class Client:
     ) -> Choices:
         """`choose` for columns with an entry for each request: lists, or NumPy or Arrow arrays.
 
-        `contexts` is a column of mappings, or a mapping of columns. `ts` may be a single time.
+        `contexts` is a column of mappings, a mapping of columns or a dataframe. `ts` may be a
+        single time.
         """
         name = as_name(campaign, "campaign")
         requests = batch.requests(ids, contexts, candidates, users, ts, seen)

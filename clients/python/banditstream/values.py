@@ -57,8 +57,12 @@ def as_name(value: object, role: str) -> str:
 
 
 def as_user(value: object) -> str | None:
-    # A dataframe's missing value is NaN, which differs from itself.
-    return None if value is None or value == "" or value != value else as_name(value, "user")
+    if isinstance(value, str):
+        return str.__str__(value) or None
+    # A dataframe's missing value is NaN, which differs from itself, or pandas' NA, which refuses
+    # to say whether it does.
+    missing = value is None or type(value).__name__ == "NAType" or value != value
+    return None if missing else as_name(value, "user")
 
 
 def with_seen(context: Context | None, seen: Mapping[Any, Any] | None) -> dict[str, Any]:
