@@ -45,6 +45,10 @@ class Choice(NamedTuple):
         }
         return {key: value for key, value in event.items() if value is not None}
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # `parts` is a read-only view of the policy's, which cannot be pickled or deep-copied.
+        return Choice, tuple(self._replace(parts=self.parts and dict(self.parts)))
+
 
 @dataclass(slots=True)
 class Choices:
