@@ -12,6 +12,8 @@ class Answer(NamedTuple):
     body: bytes
 
     def complaint(self) -> str:
+        if 300 <= self.status < 400:
+            return "the gateway's address redirects; give the final one"
         hint = "; check the token" if self.status in (401, 403) else ""
         return f"the gateway answered {self.status}{hint}"
 
@@ -45,6 +47,9 @@ class Gateway:
             error.close()
             return Answer(error.code, None, b"")
         with response:
+            # urllib follows a redirect with a GET and no body, so a 200 would not mean "stored".
+            if body is not None and response.url != request.full_url:
+                return Answer(302, None, b"")
             content = response.read()
             if response.headers.get("Content-Encoding") == "gzip":
                 content = gzip.decompress(content)
