@@ -1,5 +1,6 @@
 """A number and its uncertainty."""
 
+import math
 from dataclasses import dataclass
 from statistics import NormalDist
 
@@ -18,6 +19,12 @@ class Interval:
 
     def __contains__(self, number: float) -> bool:
         return self.low <= number <= self.high
+
+    def brief(self, sign: str = "") -> str:
+        """Value ± radius, to the second digit of the width. A `sign` of "+" marks gains."""
+        width = self.high - self.low
+        digits = min(max(1 - math.floor(math.log10(width)), 0), 8) if 0 < width < math.inf else 4
+        return f"{self.value:{sign}.{digits}f} ± {width / 2:.{digits}f}"
 
 
 def check_level(level: float) -> None:

@@ -22,6 +22,15 @@ class Estimate(Interval):
     def unreliable(self) -> bool:
         return self.reason is not None
 
+    @property
+    def verdict(self) -> str:
+        """The rest of a sentence that begins with the target's name."""
+        if self.unreliable:
+            return "cannot be judged on this log"
+        if 0 in self.difference or math.isclose(self.difference.value, 0, abs_tol=1e-12):
+            return "cannot be told apart from the logging policy"
+        return f"is {'better' if self.difference.value > 0 else 'worse'} than the logging policy"
+
 
 @dataclass(frozen=True)
 class TargetResult:
@@ -34,6 +43,17 @@ class TargetResult:
     @property
     def lead(self) -> Estimate:
         return self.estimates[self.leading]
+
+    def __repr__(self) -> str:
+        lead = self.lead
+        numbers = (
+            f"{lead.brief()} by {self.leading}; {lead.difference.brief('+')} against the log; "
+            f"ESS {lead.ess:,.0f}"
+        )
+        text = f"{self.name} {lead.verdict}\n  {lead.reason or numbers}"
+        if self.learned_from is not None:
+            text += f"\n  judged as a run of {self.learned_from:,} impressions, from no data"
+        return text
 
     def to_dict(self) -> dict[str, Any]:
         marked = {k: asdict(it) | {"unreliable": it.unreliable} for k, it in self.estimates.items()}
@@ -57,6 +77,14 @@ class Evaluation:
     def estimates(self) -> dict[str, Estimate]:
         """Those of the first target."""
         return self.targets[0].estimates
+
+    def __repr__(self) -> str:
+        """A summary, in `repr` because that is what a notebook shows."""
+        head = (
+            f"{self.rows:,} decisions, {self.level * 100:g}% intervals. "
+            f"Logged {self.reward} per impression: {self.logged.brief()}"
+        )
+        return "\n".join([head, *map(repr, self.targets), *self.notes])
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON. The first target's `estimates` are also at the top."""
