@@ -137,6 +137,13 @@ def _distinct_rows(codes: Ints) -> tuple[Ints, Ints]:
     return first, index
 
 
+def category_of(value: object) -> str | None:
+    """A cell's value as a category: a whole number equals its text."""
+    if isinstance(value, int | float):
+        return str(int(value)) if value == int(value) else None
+    return value if isinstance(value, str) else None
+
+
 def _raw_values(cells: tuple[str, ...], name: str) -> list[object]:
     return [context.get(name) for context in orjson.loads(f"[{','.join(cells)}]")]
 
@@ -144,11 +151,8 @@ def _raw_values(cells: tuple[str, ...], name: str) -> list[object]:
 # A field may have been declared as the other kind when a cell was stored, so both convert.
 @lru_cache(maxsize=256)
 def _categories(cells: tuple[str, ...], name: str) -> tuple[tuple[str, ...], Ints]:
-    texts = [
-        str(int(value)) if isinstance(value, int | float) and value == int(value) else value
-        for value in _raw_values(cells, name)
-    ]
-    categories = tuple(sorted({text for text in texts if isinstance(text, str)}))
+    texts = [category_of(value) for value in _raw_values(cells, name)]
+    categories = tuple(sorted({text for text in texts if text is not None}))
     codes: dict[object, int] = {text: code for code, text in enumerate(categories, 1)}
     return categories, np.array([codes.get(text, MISSING) for text in texts])
 

@@ -10,7 +10,8 @@ from policies.rewards import Rewards
 from policies.settings import VALUED_GOALS, ModelSettings
 from policies.stories import Story
 
-_Z95 = 1.959964
+Z95 = 1.959964
+"""The half-width of a 95% interval, in standard errors."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Rates:
 
     def less(self, costs: Costs, traffic: Floats) -> "Rates":
         cost = traffic @ costs.by_context
-        doubt = _Z95 * cost * costs.relative_error
+        doubt = Z95 * cost * costs.relative_error
         mean = self.mean - cost
         low, high = (np.hypot(bound - self.mean, doubt) for bound in (self.low, self.high))
         return Rates(self.by_context - costs.by_context, mean, mean - low, mean + high)
@@ -47,10 +48,10 @@ def summarise_rates(
     mean, error = np.exp(centre), np.minimum(np.sqrt(variance), 1.2)
     if settings.goal in VALUED_GOALS:
         # Large orders may be yet to come, so this interval leans further up than a count's.
-        low, high = (mean * np.exp(z * error) for z in (-_Z95, _Z95))
+        low, high = (mean * np.exp(z * error) for z in (-Z95, Z95))
     else:
         # A count's rate is close to a Gamma variable, whose cube root is nearly Gaussian.
-        low, high = (mean * (1 - error**2 / 9 + z * error / 3) ** 3 for z in (-_Z95, _Z95))
+        low, high = (mean * (1 - error**2 / 9 + z * error / 3) ** 3 for z in (-Z95, Z95))
     found = (np.tensordot(chances, by_context, 1), mean, low, high)
     if settings.goal in VALUED_GOALS:
         return Rates(*((it - rewards.shift) * rewards.uplift for it in found))

@@ -18,7 +18,7 @@ from policies.features.personal import Personal, Probes, Scores, in_contexts, ty
 from policies.features.policy import AdditivePolicy, FeatureSettings, Optimistic, Sampling
 from policies.features.search import Landscapes, climb
 from policies.model import Model, fit_model
-from policies.rates import Rates
+from policies.rates import Z95, Rates
 from policies.settings import EXPOSURE_FIELDS, VALUED_GOALS, ModelSettings, Progress
 from policies.tallies import Tallies
 from policies.tallies.ledger import Axis
@@ -29,7 +29,6 @@ _MAX_TRIED = 3_000
 _SHORTLIST = 128
 _MAX_DESIGN = 400
 _PROBE_SCORES = 1_000_000
-_Z95 = 1.959964
 
 
 def fit_additive(
@@ -156,7 +155,7 @@ class _Scorer:
         by_context = link.mean(mean.of(codes)[:, 0].astype(float))
         centre = link.score(traffic @ by_context)
         errors = np.linalg.norm(regression.by_arm(regression.root, self.arms, 1)[0], axis=1)
-        bounds = (link.mean(centre + z * errors) for z in (0, -_Z95, _Z95))
+        bounds = (link.mean(centre + z * errors) for z in (0, -Z95, Z95))
         return Rates(*map(self._in_units, (by_context, *bounds)))
 
     def probes(

@@ -9,9 +9,9 @@ from policies.features.bases import CONSTANT
 from policies.features.linear import Linear
 from policies.features.parts import Parts
 from policies.features.search import Landscapes
+from policies.rates import Z95
 
 _SHOWN = 10
-_Z95 = 1.959964
 
 
 def main_terms(linear: Linear) -> list[dict[str, Any]]:
@@ -43,7 +43,7 @@ def part_effects(linear: Linear, parts: Parts) -> dict[str, Any]:
 
     def lifts(effects: Floats) -> Floats:
         """The mean and its errors, to a last axis of mean, low and high."""
-        errors = np.linalg.norm(effects[1:], axis=0)[..., None] * np.array([0, -_Z95, _Z95])
+        errors = np.linalg.norm(effects[1:], axis=0)[..., None] * np.array([0, -Z95, Z95])
         usual = link.mean(np.array(level)).clip(1e-12)
         return (link.mean(level + effects[0][..., None] + errors) / usual - 1).round(4)
 

@@ -8,7 +8,7 @@ import numpy as np
 import orjson
 
 from policies.arrays import Floats, Ints, ratio, sum_by
-from policies.contexts import MISSING, Dimension
+from policies.contexts import MISSING, Dimension, category_of
 from policies.settings import EXPOSURE_FIELDS, ContextField
 
 _CELLS_AT_ONCE = 2_000
@@ -49,7 +49,7 @@ def read_fields(
                 field, np.array([number_of(it) for it in place]), shares, most_bins
             )
         else:
-            read, codes = _listed(field, [_text(it) for it in place], shares, most_categories)
+            read, codes = _listed(field, [category_of(it) for it in place], shares, most_categories)
         found.append(read)
         row[:] = codes[row]
     return found, indexes.T
@@ -62,12 +62,6 @@ def number_of(value: object) -> float:
     except (TypeError, ValueError):
         return math.nan
     return number if math.isfinite(number) else math.nan
-
-
-def _text(value: object) -> str | None:
-    if isinstance(value, int | float):
-        return str(int(value)) if value == int(value) else None
-    return value if isinstance(value, str) else None
 
 
 def _listed(
