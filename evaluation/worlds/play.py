@@ -149,9 +149,8 @@ class _Users:
             return 1.0
         left = (self.world.wear**self.seen)[np.arange(len(arms)), arms]
         staying = self.rng.random(len(arms)) >= 1 / self.world.visits
-        self.seen = (self.seen + (arms[:, None] == np.arange(self.seen.shape[1]))) * staying[
-            :, None
-        ]
+        shown = arms[:, None] == np.arange(self.seen.shape[1])
+        self.seen = (self.seen + shown) * staying[:, None]
         return np.maximum(left, 1e-300)
 
 
