@@ -21,6 +21,8 @@ logger = logging.getLogger(__name__)
 MAX_BODY_BYTES = 4 << 20
 MAX_EVENTS = 200_000
 STORE_SECONDS = 8
+# For the start of a surrogate's escape. Each is as long, and is in no valid UTF-8.
+_STAND_INS = {rb"\ud": b"\\n\xfe", rb"\uD": b"\\n\xff"}
 
 
 class _Kind:
@@ -46,7 +48,7 @@ class Intake:
 
     async def post(self, request: web.Request) -> web.Response:
         async with self._bodies.read(request, MAX_BODY_BYTES) as body:
-            values = _values(decode_body(body, Events, _Kind))
+            values = _read(body)
             with metrics.STORE_SECONDS.time():
                 if not await self._stored(values):
                     raise Refusal(503, "the events may not be stored; sending them again is safe")
@@ -88,6 +90,30 @@ class Intake:
         for done in taken:
             if not done.done():
                 done.set_result(stored)
+
+
+def _read(body: bytes) -> Values:
+    try:
+        events = decode_body(body, Events, _Kind)
+    except Refusal:
+        if any(it in body for it in _STAND_INS.values()):
+            raise
+        return _read_past_surrogates(body)
+    return _values(events)
+
+
+def _read_past_surrogates(body: bytes) -> Values:
+    """Text that was cut within an emoji stops the decoder, and must cost only its own event."""
+
+    def restored(value: bytes) -> bytes:
+        for escape, stand_in in _STAND_INS.items():
+            value = value.replace(stand_in, escape)
+        return value
+
+    for escape, stand_in in _STAND_INS.items():
+        body = body.replace(escape, stand_in)
+    values = _values(decode_body(body, Events, _Kind))
+    return {kind: list(map(restored, some)) for kind, some in values.items()}
 
 
 def _values(events: Events) -> Values:
