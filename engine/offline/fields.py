@@ -27,6 +27,8 @@ FIELDS = (
     "weight",
 )
 _AFTER_THE_CHOICE = ("arm", "reward", "clicked", "converted")
+# These too, in a log that has the engine's outcomes in place of a reward.
+_OUTCOME_DETAILS = ("value", "cost", "click_ts", "conversion_ts")
 _TRUTHS = {"true": "1", "yes": "1", "t": "1", "false": "0", "no": "0", "f": "0"}
 
 
@@ -60,7 +62,8 @@ class Fields:
             return
         column = self.table.find(field) or self.table.find(name)
         # A model that is shown the answer predicts it, and every estimate becomes the log's mean.
-        later = next((it for it in _AFTER_THE_CHOICE if self.columns.get(it, "") == column), None)
+        unknown = _AFTER_THE_CHOICE + (() if "reward" in self else _OUTCOME_DETAILS)
+        later = next((it for it in unknown if self.columns.get(it, "") == column), None)
         if column and not later:
             self.columns[field] = column
         elif "context" not in self:
