@@ -1,6 +1,12 @@
 """Reads target files: campaigns, policy documents, or tables of probabilities."""
 
+import codecs
+import gzip
+import zlib
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BufferedIOBase
 from pathlib import Path
 
 from banditstream import BadDocument
@@ -20,15 +26,15 @@ _ROUNDING = 0.011
 
 def read_targets(path: Path, campaign: str | None, spelling: Spelling) -> dict[str, Target]:
     """By name. Of a file's campaigns this takes `campaign` if it is there, and else all."""
-    try:
-        with path.open("rb") as file:
-            head = file.read(_HEAD_BYTES).removeprefix(b"\xef\xbb\xbf")
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    first = parse_object(head) or parse_object(head.lstrip().partition(b"\n")[0]) or {}
+    with _opened(path) as file:
+        head = file.read(_HEAD_BYTES).removeprefix(codecs.BOM_UTF8)
+        first = parse_object(head) or parse_object(head.lstrip().partition(b"\n")[0]) or {}
+        documents = head + file.read() if "campaign" in first and "arms" in first else None
     found: dict[str, Target]
-    if "campaign" in first and "arms" in first:
-        found = _documents(path)
+    if documents:
+        found = _documents(path, documents)
+    elif not path.is_file():
+        raise InputError(f"{path}: only policy documents can come from a pipe; save it to a file")
     elif "campaigns" in first or path.suffix.lower() in (".yaml", ".yml") or b"campaigns:" in head:
         # The learner is slow to import, and fixed targets have no use for it.
         from engine.campaigns import read_campaigns
@@ -43,8 +49,18 @@ def read_targets(path: Path, campaign: str | None, spelling: Spelling) -> dict[s
     return {f"{path}:{name}" if len(found) > 1 else str(path): it for name, it in found.items()}
 
 
-def _documents(path: Path) -> dict[str, Target]:
-    text = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
+@contextmanager
+def _opened(path: Path) -> Iterator[BufferedIOBase]:
+    try:
+        with path.open("rb") as file:
+            yield gzip.GzipFile(fileobj=file) if file.peek().startswith(b"\x1f\x8b") else file
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise InputError(f"{path}: cannot be read; is it damaged or cut short?") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def _documents(path: Path, text: bytes) -> dict[str, Target]:
     documents = [text] if parse_object(text) else filter(bytes.strip, text.splitlines())
     try:
         return {it.campaign: it for it in map(DocumentTarget, documents)}
