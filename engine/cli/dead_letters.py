@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 
 import click
 import msgspec
@@ -33,8 +34,9 @@ def matching(letters: Iterable[Letter], kind: str | None, reason: str) -> Iterat
 @backend_flags
 def command(kind: str | None, reason: str, as_json: bool, backend: Backend) -> None:
     """Show the latest events that were refused, and why. They are kept for seven days."""
-    with backend.open() as log:
-        letters = matching(dead_letters.read_letters(log, backend.topics), kind, reason)
+    # The reading must end before the log closes, even if our own reader has left early.
+    with backend.open() as log, closing(dead_letters.read_letters(log, backend.topics)) as all_:
+        letters = matching(all_, kind, reason)
         if as_json:
             for letter in letters:
                 click.echo(msgspec.json.encode(letter))

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import sys
 from importlib import import_module
 from importlib.util import find_spec
@@ -57,6 +58,8 @@ class _WithoutPandas:
 class Commands(click.Group):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         sys.meta_path.insert(0, _WithoutPandas)
+        # As Ctrl-C does, so that temporary files, which may hold every decision, are removed.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
         return super().__call__(*args, **kwargs)
 
     def list_commands(self, ctx: click.Context) -> list[str]:

@@ -2,7 +2,7 @@
 
 import codecs
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _BATCH = 2_000
 
 
-def read_letters(log: Log, topics: Topics) -> Iterator[Letter]:
+def read_letters(log: Log, topics: Topics) -> Generator[Letter]:
     for chunk in log.read(topics.dead_letters):
         yield from (msgspec.json.decode(it, type=Letter) for it in chunk.values if it)
 
