@@ -68,9 +68,7 @@ class Logged:
         with self._scratch() as folder:
             path, found = folder / "records.parquet", False
             rows = min(_BATCH_ROWS, _BATCH_BYTES // self._copy_to(path))
-            settings = {"memory_limit": _SORTING_MEMORY, "temp_directory": str(folder)}
-            with duckdb.connect(config=dict(settings)) as sorter:
-                sorter.execute("SET enable_progress_bar = false")
+            with _sorter(folder) as sorter:
                 for batch in sorter.sql(_LATEST, params={"path": str(path)}).to_arrow_reader(rows):
                     found = True
                     yield batch.cast(RECORD_SCHEMA)
@@ -136,3 +134,17 @@ class Logged:
             f"{self.topic.name} has no decisions{whose}. It holds {holds}, once a worker has read "
             "them"
         )
+
+
+@contextmanager
+def _sorter(folder: Path) -> Iterator[duckdb.DuckDBPyConnection]:
+    settings = {"memory_limit": _SORTING_MEMORY, "temp_directory": str(folder)}
+    with duckdb.connect(config=dict(settings)) as sorter:
+        sorter.execute("SET enable_progress_bar = false")
+        try:
+            yield sorter
+        except RuntimeError as error:
+            if "interrupted" not in str(error):
+                raise
+            sorter.interrupt()  # or closing would wait for the query's other threads
+            raise KeyboardInterrupt from None  # DuckDB took the signal for itself

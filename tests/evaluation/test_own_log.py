@@ -84,3 +84,14 @@ def test_dead_letters_end_quietly_when_their_reader_leaves(shop):
         process.stdout.readline()
         process.stdout.close()
         assert process.stderr.read() == b""
+
+
+def test_ctrl_c_during_the_sort_shows_no_traceback(shop, tmp_path):
+    script = (
+        "import signal; from engine.cli.main import main; from engine.offline import exploration\n"
+        "exploration._LATEST = 'SELECT sum(hash(range, $path)) FROM range(1e13::bigint)'\n"
+        "signal.signal(signal.SIGALRM, signal.default_int_handler); signal.alarm(2)\n"
+        "main()"
+    )
+    words = [sys.executable, "-c", script, "export", tmp_path / "out.parquet", *shop.flags]
+    assert subprocess.run(words, capture_output=True, timeout=60).stderr.strip() == b"Aborted!"
