@@ -7,25 +7,14 @@ from typing import Any
 from rich import box
 from rich.console import RenderableType
 from rich.table import Table
-from rich.text import Text
 
 from engine.cli.model_view import model_lines
+from engine.terminal import duration, plain
 from policies.settings import VALUED_GOALS
 
 _MAX_ARMS = 50
 _MAX_CONTEXTS = 10
 _SPENDING = {"spend": "spend", "cost_per_conversion": "cost/conv.", "return_on_spend": "return"}
-_UNITS = (("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000))
-
-
-def plain(text: str, style: str = "") -> Text:
-    """Users' text, with no markup read in it and its control characters spelled out."""
-    return Text("".join(it if it.isprintable() else ascii(it)[1:-1] for it in text), style)
-
-
-def duration(length_ms: float) -> str:
-    unit, size = next((it for it in _UNITS if length_ms >= it[1]), _UNITS[-1])
-    return f"{round(length_ms / size, 1):g}{unit}"
 
 
 def campaign_tables(name: str, status: Mapping[str, Any]) -> list[RenderableType]:

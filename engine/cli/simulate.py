@@ -11,8 +11,8 @@ from rich.console import Console
 from rich.progress import Progress
 from rich.table import Table
 
-from engine.cli.campaign_view import plain
 from engine.cli.flags import check_plot, config_flag, flag
+from engine.terminal import plain
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 

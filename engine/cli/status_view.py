@@ -8,8 +8,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from engine.cli.campaign_view import campaign_tables, plain
+from engine.cli.campaign_view import campaign_tables
 from engine.events.kinds import FATES, KINDS
+from engine.terminal import plain
 
 # With more campaigns than this, each gets one row.
 MAX_IN_DETAIL = 5

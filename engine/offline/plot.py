@@ -4,8 +4,8 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from engine.cli.campaign_view import plain
 from engine.errors import InputError
+from engine.terminal import plain
 from evaluation.offline.results import Evaluation
 
 _MAX_LABEL = 60

@@ -6,7 +6,7 @@ from rich import box
 from rich.console import RenderableType
 from rich.table import Table
 
-from engine.cli.campaign_view import plain
+from engine.terminal import plain
 from evaluation.intervals import Interval
 from evaluation.offline.results import Estimate, Evaluation
 

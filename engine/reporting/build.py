@@ -9,7 +9,6 @@ import numpy as np
 import orjson
 
 from engine.backend import Backend
-from engine.cli.campaign_view import duration
 from engine.errors import InputError
 from engine.files.table import Table
 from engine.offline.exploration import Logged
@@ -26,6 +25,7 @@ from engine.reporting.subject import Subject
 from engine.reporting.traffic import traffic_section
 from engine.reporting.uplift import uplift_section
 from engine.reports import read_campaigns
+from engine.terminal import duration
 from evaluation.batch import Batch
 from evaluation.errors import Unanswerable
 from evaluation.experiments.mismatch import Traffic, sample_ratio_mismatch

@@ -11,8 +11,8 @@ import matplotlib
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from engine.cli.campaign_view import plain
 from engine.reporting.parts import Bounds, Plot, Report, Section
+from engine.terminal import plain
 
 _MAX_LABEL = 40
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"

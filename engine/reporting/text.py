@@ -6,8 +6,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from engine.cli.campaign_view import plain
 from engine.reporting.parts import Report, Section
+from engine.terminal import plain
 
 _MAX_ROWS = 50
 
