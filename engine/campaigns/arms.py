@@ -73,9 +73,7 @@ def parse_condition(setting: Setting) -> Condition:
 
 
 def _categories(setting: Setting) -> tuple[str, ...]:
-    items = (
-        setting.items("[ios, android]", 10_000) if isinstance(setting.value, list) else [setting]
-    )
+    items = setting.one_or_more("[ios, android]", 10_000)
     return tuple(sorted({_category(item) for item in items}))
 
 

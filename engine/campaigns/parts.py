@@ -100,7 +100,7 @@ def _rule(setting: Setting, options: dict[str, tuple[str, ...]]) -> dict[str, An
     for part, it in sorted(setting.entries("{image: beach, headline: long}").items()):
         if part not in options:
             raise InputError(f"{it.place} is no part; {suggestion(part, options)}")
-        items = it.items("[beach]", MAX_OPTIONS) if isinstance(it.value, list) else [it]
+        items = it.one_or_more("[beach]", MAX_OPTIONS)
         named = {Setting(item.place, _piece(item)).one_of(options[part]) for item in items}
         rule[part] = tuple(sorted(named))
     if not rule:

@@ -8,6 +8,7 @@ import pyarrow as pa
 from engine.campaigns.campaign import Campaign
 from engine.campaigns.setting import Setting
 from engine.errors import InputError
+from engine.events.kinds import SKEW_MS
 from engine.files.columns import mask, texts
 from engine.files.numbers import Numbers
 from engine.files.table import Rows, Table
@@ -25,7 +26,6 @@ _NEEDED = {
     "value": ("arm", "ts", "conversion_ts", "value"),
     "profit": ("arm", "ts", "conversion_ts", "value"),
 }
-_SKEW_MS = 5 * MINUTE_MS
 _MAX_VALUE = 1e12
 
 
@@ -111,5 +111,5 @@ class _Reader:
 
 
 def _delays(delays_ms: Floats, window_ms: np.ndarray | int) -> Floats:
-    counted = (delays_ms >= -_SKEW_MS) & (delays_ms <= window_ms) & np.greater(window_ms, 0)
+    counted = (delays_ms >= -SKEW_MS) & (delays_ms <= window_ms) & np.greater(window_ms, 0)
     return np.where(counted, np.maximum(delays_ms, 0), -1)

@@ -75,6 +75,10 @@ class Setting:
         self._hold_at_most(len(self.value), limit)
         return [Setting(f"{self.place}[{index}]", item) for index, item in enumerate(self.value)]
 
+    def one_or_more(self, example: str, limit: int = 1000) -> list["Setting"]:
+        """A list's items, or the one value that is written without brackets."""
+        return self.items(example, limit) if isinstance(self.value, list) else [self]
+
     def name(self) -> str:
         text = str(self.value) if type(self.value) is int else self.value
         if not isinstance(text, str) or not text:

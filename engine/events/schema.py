@@ -62,3 +62,11 @@ EVENT_TYPES: dict[str, type[Struct]] = {
     "clicks": Click,
     "conversions": Conversion,
 }
+OPTIONAL = {
+    kind: it.__struct_fields__[len(it.__struct_fields__) - len(it.__struct_defaults__) :]
+    for kind, it in EVENT_TYPES.items()
+}
+REQUIRED = {
+    kind: tuple(name for name in it.__struct_fields__ if name not in OPTIONAL[kind])
+    for kind, it in EVENT_TYPES.items()
+}

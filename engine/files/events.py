@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from engine.errors import InputError
-from engine.events.schema import EVENT_TYPES
+from engine.events.schema import OPTIONAL, REQUIRED
 from engine.files.columns import is_text, matches, only, texts
 from engine.files.damage import OneCurrency, refuse_rounded_ids
 from engine.files.flags import Flags
@@ -21,14 +21,6 @@ from engine.files.numbers import Numbers
 from engine.files.table import Rows, Table, fold
 from engine.files.times import Times
 
-OPTIONAL = {
-    kind: it.__struct_fields__[len(it.__struct_fields__) - len(it.__struct_defaults__) :]
-    for kind, it in EVENT_TYPES.items()
-}
-REQUIRED = {
-    kind: tuple(name for name in it.__struct_fields__ if name not in OPTIONAL[kind])
-    for kind, it in EVENT_TYPES.items()
-}
 _CONVERTERS: dict[str, type[Times | Numbers | Flags]] = {
     "ts": Times,
     "retracted": Flags,

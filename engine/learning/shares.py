@@ -1,6 +1,7 @@
 """The probability with which each arm is served in each context."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -24,19 +25,26 @@ def served_shares(campaign: Campaign, fit: Fit) -> Floats:
     return shares
 
 
-def _ask_the_client(campaign: Campaign, fit: Fit) -> Floats:
-    """Limits are applied in the draw, so the draw is the one place that knows their effect."""
+def example_contexts(fit: Fit) -> list[dict[str, Any]]:
+    """For each of the model's contexts, a request that falls in it."""
     contexts = fit.model.contexts
-    examples = [
+    return [
         {dimension.name: dimension.example(code) for dimension, code in contexts.known(index)}
         for index in range(len(contexts))
     ]
+
+
+def _ask_the_client(campaign: Campaign, fit: Fit) -> Floats:
+    """Limits are applied in the draw, so the draw is the one place that knows their effect."""
+    contexts = fit.model.contexts
     categories = {dimension.name for dimension in contexts.dimensions if not dimension.numeric}
     arms = tuple(_with_conditions_on(arm, categories) for arm in campaign.arms)
     client = Client.from_documents([policy_document(replace(campaign, arms=arms), fit, 0)])
     # Schedules go by event time. Before any event, that is taken as the first start.
     table = client.probabilities_many(
-        campaign.name, contexts=examples, ts=fit.progress.impressions_ms or _first_start(campaign)
+        campaign.name,
+        contexts=example_contexts(fit),
+        ts=fit.progress.impressions_ms or _first_start(campaign),
     )
     return np.array(table.rows)[table.row_of]
 

@@ -10,8 +10,6 @@ import msgspec
 import orjson
 import pyarrow as pa
 
-from banditstream.values import as_category
-
 _TIME = pa.timestamp("ms", "UTC")
 
 # The keys of a record, in the order of an export's columns.
@@ -38,13 +36,8 @@ def _context(text: bytes) -> str:
     return _plain(text).decode()
 
 
-def _candidates(text: bytes) -> list[str | None] | None:
-    names = orjson.loads(_plain(text))
-    return names and [it if type(it) is str else as_category(it) for it in names]
-
-
-# These are logged as they came, and repeat often, so each distinct one is read once.
-_UNPARSED: dict[str, Callable[[bytes], object]] = {"context": _context, "candidates": _candidates}
+# These repeat often, so each distinct one is read once.
+_UNPARSED: dict[str, Callable[[bytes], object]] = {"context": _context, "candidates": orjson.loads}
 _Record = msgspec.defstruct(
     "Record",
     [(it, msgspec.Raw if it in _UNPARSED else Any) for it in RECORD_SCHEMA.names],

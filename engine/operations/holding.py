@@ -7,6 +7,7 @@ import orjson
 
 from banditstream import Client
 from engine.learning import Fit
+from engine.learning.shares import example_contexts
 from streams.topics import MAX_RECORD_BYTES
 
 Document = dict[str, Any]
@@ -41,11 +42,7 @@ def held_document(held: Document, live: Document) -> Document | None:
 
 def show_held_shares(status: Document, document: Document, fitted: Fit) -> None:
     """Makes the status give the probabilities that are served, not those of the model."""
-    contexts, traffic = fitted.model.contexts, fitted.model.traffic
-    examples = [
-        {dimension.name: dimension.example(code) for dimension, code in contexts.known(index)}
-        for index in range(len(contexts))
-    ]
+    examples, traffic = example_contexts(fitted), fitted.model.traffic
     table = Client.from_documents([document]).probabilities_many(
         document["campaign"], contexts=examples, ts=fitted.progress.impressions_ms or None
     )

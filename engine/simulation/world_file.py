@@ -155,7 +155,7 @@ def _value(setting: Setting, numeric: bool) -> str | float:
 
 
 def _listed(setting: Setting) -> list[Setting]:
-    return setting.items("[a, b]", MAX_CONTEXTS) if isinstance(setting.value, list) else [setting]
+    return setting.one_or_more("[a, b]", MAX_CONTEXTS)
 
 
 def _parse_effect(

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 from engine.campaigns.setting import Setting
 from engine.errors import InputError
 from engine.events.kinds import KINDS
-from engine.events.schema import EVENT_TYPES
+from engine.events.schema import EVENT_TYPES, REQUIRED
 from engine.sources.paths import Envelope, Path, in_envelope, parse_path
 
 MAX_SOURCES = 100
@@ -85,17 +85,15 @@ def _source(topic: str, setting: Setting) -> Source:
 
 
 def _rule(kind: str, setting: Setting) -> Rule:
-    schema = EVENT_TYPES[kind]
-    names = schema.__struct_fields__
+    names = EVENT_TYPES[kind].__struct_fields__
     keys = setting.keys(("when", *names), "{id: request.id}")
     written = setting.value if isinstance(setting.value, dict) else {}
-    required = names[: len(names) - len(schema.__struct_defaults__)]
     fields, context = {}, None
     for name in names:
         it = keys[name]
         if name not in written:
             fields[name] = Value(((name,),))
-        elif it.absent and name in required:
+        elif it.absent and name in REQUIRED[kind]:
             it.refuse(f"{kind} need it; give its path")
         elif name == "context" and isinstance(it.value, dict):
             entries = it.entries("{device: device.os}")
@@ -110,13 +108,11 @@ def _rule(kind: str, setting: Setting) -> Rule:
 
 
 def _texts(setting: Setting) -> frozenset[str]:
-    listed = setting.items("[click, tap]") if isinstance(setting.value, list) else [setting]
-    return frozenset(it.name() for it in listed)
+    return frozenset(it.name() for it in setting.one_or_more("[click, tap]"))
 
 
 def _paths(setting: Setting) -> tuple[Path, ...]:
-    listed = setting.items("[a.b, c]", 10) if isinstance(setting.value, list) else [setting]
-    return tuple(map(parse_path, listed))
+    return tuple(map(parse_path, setting.one_or_more("[a.b, c]", 10)))
 
 
 def _value(key: str, setting: Setting) -> Value:
