@@ -14,6 +14,8 @@ MAX_REASON = 300
 PIECE = 2_000
 
 _STRINGS_AND_SCALARS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[^\[\]{}"]++', re.DOTALL)
+# Captures only the surrogates that lack their other half.
+_ESCAPES = re.compile(rb"\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f])|.)", re.IGNORECASE)
 
 
 class Reject(NamedTuple):
@@ -33,7 +35,10 @@ def parse_json(parse: Callable[[Any], Any], values: Sequence[bytes | None]) -> I
 
     for start in range(0, len(values), PIECE):
         piece = values[start : start + PIECE]
-        yield _parse_piece(parse if _plainly_within_limits(piece) else careful, piece, start)
+        parsed = _parse_piece(parse if _plainly_within_limits(piece) else careful, piece, start)
+        yield parsed._replace(
+            rejects=[_clarified(it, piece[it.position - start]) for it in parsed.rejects]
+        )
 
 
 def parse_each(parse: Callable[[Any], Any], values: Sequence[bytes | None]) -> Iterator[Parsed]:
@@ -56,6 +61,13 @@ def _parse_piece(parse: Callable[[Any], Any], values: Sequence[bytes | None], st
     if rejects:
         positions = sorted(set(positions).difference(position for position, _ in rejects))
     return Parsed(records, positions, rejects)
+
+
+def _clarified(reject: Reject, value: bytes | None) -> Reject:
+    """The parser's own words for half an emoji speak of truncated input."""
+    if value and b"\\u" in value and any(_ESCAPES.findall(value)):
+        return reject._replace(reason="a text has half of a surrogate pair; was an emoji cut?")
+    return reject
 
 
 def within_size(value: bytes | None) -> bytes:
