@@ -17,7 +17,7 @@ from policies.settings import ContextField
 
 def write_parquet(logged: Logged, path: Path) -> tuple[int, int]:
     """The number of rows, and of open ones. The file appears only once it is whole."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    partial = path.with_name(f".{path.name:.40}.{os.getpid()}")
     rows = still_open = 0
     try:
         schema = _table(logged, as_columns([])).schema
