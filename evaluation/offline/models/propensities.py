@@ -64,6 +64,8 @@ def _calibrated(survey: Survey, arms: Sequence[str]) -> PropensityModel:
     """
     if not survey.has_propensities:
         raise Unanswerable("the propensity model calibrated needs logged propensities; use counts")
+    if "candidates" in survey.dropped:  # so nothing says how often each arm could have won
+        return PropensityModel("calibrated", lambda it: np.ones((len(it), len(arms))), True)
     groups = survey.groups
     cells = Cells(groups, groups.context_columns, arms)
     whole = _well_filled(cells, survey) or cells.shape[0] == 1
