@@ -1,12 +1,13 @@
 import os
 import uuid
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from deploy.kafka.broker import Broker, missing_programs
-from tests.support.cli import Engine
+from tests.support.cli import Engine, reserved_port
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
@@ -29,7 +30,9 @@ def start_broker(tmp_path_factory):
     brokers = []
 
     def start(**options):
-        brokers.append(Broker(tmp_path_factory.mktemp("kafka"), short_lived=True, **options))
+        # Java takes seconds to bind its ports, and a restart lets go of them.
+        with mock.patch("deploy.kafka.broker.free_port", reserved_port):
+            brokers.append(Broker(tmp_path_factory.mktemp("kafka"), short_lived=True, **options))
         brokers[-1].start()
         return brokers[-1]
 

@@ -11,6 +11,7 @@ import pytest
 from banditstream import Client
 from tests.client.cases import drawn, random_document, random_request
 from tests.client.write_vectors import EXAMPLE, ROOT
+from tests.gateway.support import compile_js
 
 PROGRAMS = {"js": "npm", "go": "go"}
 
@@ -32,7 +33,7 @@ def language(request):
     if not shutil.which(program := PROGRAMS[request.param]):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
     if request.param == "js":
-        run("js", "npm run prepare")
+        compile_js(ROOT / "clients/js")
     return request.param
 
 

@@ -6,9 +6,9 @@ import sys
 import pytest
 from click.testing import CliRunner
 
-from deploy.kafka.broker import free_port
 from engine.cli.main import SUMMARIES, main
 from engine.stages import journal
+from tests.support.cli import reserved_port
 from tests.support.rig import Rig
 from tests.support.traffic import START
 
@@ -47,7 +47,7 @@ def test_a_misspelt_setting_is_refused(tmp_path):
 
 
 def test_an_absent_broker_is_named():
-    result = invoke("status", "--kafka", f"127.0.0.1:{free_port()}")
+    result = invoke("status", "--kafka", f"127.0.0.1:{reserved_port()}")
     assert result.exit_code == 1
     assert result.stderr.startswith("Error: Kafka at 127.0.0.1:")
 

@@ -11,9 +11,8 @@ from urllib.parse import urlencode
 
 import pytest
 
-from deploy.kafka.broker import free_port
 from tests.gateway.support import request, require, wait_until_ready
-from tests.support.cli import COMMAND, wait_for
+from tests.support.cli import COMMAND, reserved_port, wait_for
 
 DEPLOY = Path(__file__).resolve().parents[2] / "deploy"
 
@@ -38,7 +37,7 @@ def test_the_services_learn_and_every_queried_metric_exists(
     services, start, kafka, prefix, tmp_path
 ):
     listeners = {"worker-1": 9464, "worker-2": 9464, "gateway": 8080, "prometheus": 9090}
-    ports = {name: free_port() for name in listeners}
+    ports = {name: reserved_port() for name in listeners}
     urls = {name: f"http://127.0.0.1:{port}" for name, port in ports.items()}
 
     def on_loopback(text):
@@ -78,7 +77,7 @@ def test_the_services_learn_and_every_queried_metric_exists(
     wait_for(lambda: len(ask("query", query="up == 1")["result"]) == 3, what="three targets")
     for panel in json.loads((DEPLOY / "grafana/dashboard.json").read_text())["panels"]:
         query = panel["targets"][0]["expr"].replace("$__rate_interval", "1m")
-        wait_for(lambda query=query: ask("query", query=query)["result"], 30, query)
+        wait_for(lambda query=query: ask("query", query=query)["result"], what=query)
     # A fault's counter has no series until there is a fault, but it is declared.
     declared = {name.removesuffix("_total") for name in ask("metadata")}
     for name in re.findall(r"banditstream_\w+", (DEPLOY / "prometheus/alerts.yml").read_text()):

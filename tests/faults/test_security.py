@@ -18,9 +18,10 @@ from confluent_kafka.admin import (
 
 from banditstream import Client
 from banditstream.errors import Unavailable
-from deploy.kafka.broker import HOST, free_port, is_listening
+from deploy.kafka.broker import HOST
+from tests.gateway.support import wait_until_ready
 from tests.support import producers
-from tests.support.cli import Engine, wait_for
+from tests.support.cli import Engine, reserved_port, wait_for
 from tests.support.traffic import START
 
 pytestmark = pytest.mark.kafka
@@ -49,7 +50,7 @@ def documented_grants(role):
 
 class Cluster:
     def __init__(self, folder, start_broker):
-        self.folder, self.address = folder, f"{HOST}:{free_port()}"
+        self.folder, self.address = folder, f"{HOST}:{reserved_port()}"
         self.ca_file, key, both = folder / "ca.pem", folder / "key.pem", folder / "broker.pem"
         request = "req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=broker"
         names = ["-addext", f"subjectAltName=IP:{HOST}", "-keyout", key, "-out", self.ca_file]
@@ -103,7 +104,7 @@ class Cluster:
 
     def client(self, **changes):
         login = {"sasl_username": "client", "sasl_password": PASSWORD, "ssl_ca_file": self.ca_file}
-        return Client.from_kafka(self.address, **login | changes)
+        return Client.from_kafka(self.address, **login | {"timeout": 60} | changes)
 
 
 @pytest.fixture(scope="module")
@@ -148,7 +149,7 @@ def test_an_operator_and_a_gateway_work_beside_a_live_worker(cluster):
         with urlopen(Request(f"http://{HOST}:{port}{path}", body, headers), timeout=30) as answer:
             return answer.read()
 
-    port, viewer = free_port(), cluster.engine("viewer")
+    port, viewer = reserved_port(), cluster.engine("viewer")
     with (
         cluster.engine("worker", "PLAIN").running() as worker,
         cluster.engine("gateway").running("--port", port, command="serve") as gateway,
@@ -156,7 +157,7 @@ def test_an_operator_and_a_gateway_work_beside_a_live_worker(cluster):
     ):
         cluster.engine("operator").call("pause", "spring", "red")
         wait_for(lambda: client.probabilities("spring") == {"blue": 1})
-        wait_for(lambda: is_listening(port))
+        wait_until_ready(f"http://{HOST}:{port}")
         with Client.from_http(f"http://{HOST}:{port}") as through_the_gateway:
             assert through_the_gateway.campaigns == ["spring"]
         fetch("/v1/events", orjson.dumps({"clicks": [{"id": "a", "ts": START}]}))

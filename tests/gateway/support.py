@@ -1,12 +1,15 @@
 """A gateway in this process, and plain HTTP requests to it."""
 
 import asyncio
+import fcntl
 import os
 import shutil
+import subprocess
 import threading
 from concurrent.futures import Future
 from contextlib import contextmanager
 from http.client import HTTPConnection
+from pathlib import Path
 from typing import NamedTuple
 
 import orjson
@@ -21,6 +24,13 @@ def require(program):
     if not (path := shutil.which(program)):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
     return path
+
+
+def compile_js(folder, *flags):
+    """One at a time: on its first use, npm installs the compiler into a folder that all share."""
+    with Path(__file__).open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        subprocess.run([require("npm"), "run", "prepare", "--", *flags], cwd=folder, check=True)
 
 
 class Answer(NamedTuple):

@@ -1,6 +1,5 @@
 """The JavaScript client in Chromium, on a page of another origin than the gateway's."""
 
-import subprocess
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -10,7 +9,7 @@ import pytest
 from banditstream import Client
 from engine.gateway.access import Right
 from tests.client.write_vectors import ROOT
-from tests.gateway.support import gateway, policy, publish, require
+from tests.gateway.support import compile_js, gateway, policy, publish
 
 IDS = [f"リクエスト-{number}" for number in range(200)]
 OPEN = """async (url) => {
@@ -21,8 +20,7 @@ OPEN = """async (url) => {
 
 @pytest.fixture
 def shop(tmp_path):
-    command = [require("npm"), "run", "prepare", "--", "--outDir", tmp_path / "site"]
-    subprocess.run(command, cwd=ROOT / "clients/js", check=True, capture_output=True)
+    compile_js(ROOT / "clients/js", "--outDir", tmp_path / "site")
     handler = partial(SimpleHTTPRequestHandler, directory=tmp_path / "site")
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()

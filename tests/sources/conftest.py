@@ -1,4 +1,3 @@
-import socket
 import subprocess
 import tarfile
 from pathlib import Path
@@ -6,7 +5,7 @@ from urllib.request import urlopen
 
 import pytest
 
-from tests.support.cli import wait_for
+from tests.support.cli import reserved_port, wait_for
 
 APICURIO = "apicurio-registry-app-2.3.1.Final"
 DOWNLOADS = Path(__file__).resolve().parents[2] / "build" / "apicurio"
@@ -23,8 +22,7 @@ def registry(start_broker, tmp_path_factory):
         subprocess.run(fetch, cwd=DOWNLOADS, check=True)
         with tarfile.open(DOWNLOADS / f"{APICURIO}-all.tar.gz") as archive:
             archive.extractall(DOWNLOADS, filter="data")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = reserved_port()
     url = f"http://127.0.0.1:{port}/apis/ccompat/v6"
     listen = ["-Dquarkus.http.host=127.0.0.1", f"-Dquarkus.http.port={port}"]
     folder = tmp_path_factory.mktemp("registry")

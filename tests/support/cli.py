@@ -1,6 +1,8 @@
 """Drives the engine through its command line, as users do."""
 
+import atexit
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -18,7 +20,21 @@ from streams.log import latest
 COMMAND = str(Path(sys.executable).with_name("banditstream"))
 
 
-def wait_for(condition, seconds=60, what="the condition"):
+def reserved_port():
+    """Bound for the whole run, so that only a server that asks for it by number can get it."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    port = holder.getsockname()[1]
+    if sys.platform == "linux":
+        atexit.register(holder.close)
+    else:
+        holder.close()  # elsewhere it would keep the server out too
+    return port
+
+
+def wait_for(condition, seconds=150, what="the condition"):
+    """The default leaves a worker time to compile its loops on a busy machine."""
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
@@ -82,7 +98,7 @@ class Engine:
         finally:
             process.terminate()
             try:
-                process.wait(15)
+                process.wait(60)  # a worker first ends the step that it may be compiling
             finally:
                 process.kill()
 

@@ -11,9 +11,8 @@ from pathlib import Path
 import pytest
 from confluent_kafka import Producer
 
-from deploy.kafka.broker import free_port
-from tests.gateway.support import request, require, wait_until_ready
-from tests.support.cli import wait_for
+from tests.gateway.support import compile_js, request, require, wait_until_ready
+from tests.support.cli import reserved_port, wait_for
 
 HERE = Path(__file__).parent
 # Generous, for a busy machine. benchmarks/pause.py holds the engine to the real bound.
@@ -24,7 +23,7 @@ PAUSE_MS = 15_000
 def programs(tmp_path):
     subprocess.run([require("go"), "build", "-o", tmp_path / "go"], cwd=HERE / "bidder", check=True)
     js = shutil.copytree(HERE.parents[1] / "clients/js", tmp_path / "js")
-    subprocess.run([require("npm"), "run", "prepare"], cwd=js, check=True)
+    compile_js(js)
     edge = [require("node"), HERE / "edge.mjs", js / "dist/index.js"]
     return {"go": [tmp_path / "go"], "js": edge}
 
@@ -35,7 +34,7 @@ def now_ms():
 
 @pytest.mark.kafka
 def test_a_pause_holds_and_no_choice_fails_while_processes_die(kafka_engine, kafka, programs):
-    engine, port = kafka_engine, free_port()
+    engine, port = kafka_engine, reserved_port()
     url = f"http://127.0.0.1:{port}"
     outputs = [engine.folder / f"{name}.jsonl" for name in programs]
 
