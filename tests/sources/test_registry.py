@@ -135,6 +135,14 @@ def test_a_registry_that_is_down_pauses_its_sources_and_loses_nothing(kafka_engi
         assert (status["events"]["impressions"]["received"], status["clock"]) == (1, None)
         door.open = True
         expected = {"red": (2, 0, 1, 12.5), "blue": (2, 0, 0, 0)}
+
+        def all_is_read():
+            # The counts are also right without the refunded order, whose partition may still wait.
+            status = engine.status()
+            received = [it["received"] for it in status["events"].values()]
+            return received == [6, 0, 3] and "spring" in status["campaigns"]
+
+        wait_for(all_is_read, what="every partition to go on")
         wait_for(lambda: counts(engine.status()) == expected, 120, "the counts")
         wait_for(lambda: engine.status()["counted_for_nothing"]["retracted"], what="the refund")
         assert not [it for it in engine.status()["warnings"] if "paused" in it]
