@@ -16,22 +16,25 @@ class Handler(BaseHTTPRequestHandler):
         self.server.paths.append(self.path)
         body = json.dumps({"policies": self.server.policies}).encode()
         etag = f'"{zlib.crc32(body)}"'
-        if self.headers["If-None-Match"] == etag:
+        if refusal := self.refusal():
+            self.answer(refusal)
+        elif self.headers["If-None-Match"] == etag:
             self.answer(304)
         else:
             self.answer(200, gzip.compress(body), {"ETag": etag, "Content-Encoding": "gzip"})
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
-        if not self.refusal():
+        # Asked once, or a test's change in between would acknowledge what was not kept.
+        if not (refusal := self.refusal()):
             self.server.posted.append(body)
-        self.answer(200)
+        self.answer(refusal or 200)
 
     def refusal(self):
         return 401 if self.headers["Authorization"] != "Bearer key" else self.server.failing
 
     def answer(self, status, body=b"", headers=None):
-        self.send_response(self.refusal() or status)
+        self.send_response(status)
         for name, value in {"Content-Length": len(body), **(headers or {})}.items():
             self.send_header(name, value)
         self.end_headers()

@@ -71,7 +71,12 @@ def test_each_choice_comes_whole_from_one_version():
     client = Client.from_documents([document({"0": 1}, version=0)])
 
     def choose(_):
-        return {(c.arm, c.version) for c in (client.choose("spring", i) for i in range(10_000))}
+        seen, deadline = set(), time.monotonic() + 20
+        # On a busy machine, a whole batch may pass before the updates get a turn.
+        while len(seen) < 2 and time.monotonic() < deadline:
+            choices = (client.choose("spring", i) for i in range(10_000))
+            seen |= {(it.arm, it.version) for it in choices}
+        return seen
 
     with ThreadPoolExecutor(3) as pool:
         tasks = [pool.submit(choose, n) for n in range(3)]

@@ -29,6 +29,7 @@ def test_bodies_stay_under_the_gateways_limit(gateway):
     with EventSender(gateway.url, token="key") as sender:
         for number in range(60):
             sender.impression({"id": number, "padding": "x" * 90_000})
+        assert sender.flush(60)
     assert [event["id"] for event in received(gateway, "impressions")] == list(range(60))
     assert max(map(len, gateway.posted)) < 4_000_000
 
