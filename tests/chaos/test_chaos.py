@@ -3,9 +3,15 @@
 import pytest
 
 from tests.chaos import faults
-from tests.chaos.harness import Harness
+from tests.chaos.harness import Harness, compile_first
 
-pytestmark = pytest.mark.kafka
+# Each fault has deadlines of its own, which together pass the usual limit.
+pytestmark = [pytest.mark.kafka, pytest.mark.timeout(900)]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def compiled(tmp_path_factory):
+    compile_first(tmp_path_factory.mktemp("compiled"))
 
 
 def lose_a_commit_of_attribution(harness):

@@ -11,7 +11,10 @@ from pathlib import Path
 
 from aiokafka import AIOKafkaProducer
 
+from engine.attribution.tallying import CAMPAIGN_TALLY_SCHEMA
 from engine.cli.main import main
+from engine.stages import blocks
+from engine.stages.messages import Advance, Loan
 from streams.embedded.log import EmbeddedLog
 from streams.kafka.writer import Transactor
 from streams.task import Task
@@ -46,6 +49,12 @@ def wrap(owner, name):
     return install
 
 
+def changes_a_count(out):
+    sent = [it for (name, _), its in out.records.items() if name.endswith(".tallies") for it in its]
+    found = (blocks.unpack(value, Advance | Loan).rows for _, value in sent)
+    return any(rows and rows.schema == CAMPAIGN_TALLY_SCHEMA for rows in found)
+
+
 @wrap(Task, "step")
 def _(step, task, batch):
     # Blocks with no rows only report progress, and are small.
@@ -53,6 +62,8 @@ def _(step, task, batch):
     has_events = any(len(value or b"") > least for value in batch.records.values)
     at_stake.set(task.name if has_events else None)
     out = step(task, batch)
+    if os.environ.get("BROKEN_COMMIT") and not changes_a_count(out):
+        at_stake.set(None)  # doubling a step of copies, or of outcomes that wait, would not show
     die_if("before-sends", at_stake.get())
     if any(name.endswith(".policies") for name, _ in out.records):
         die_if("before-publish", task.name)
