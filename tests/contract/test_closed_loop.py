@@ -1,18 +1,30 @@
 import random
 import subprocess
+import sys
 from collections import Counter
 
 import pytest
 
 from banditstream import Client
 from tests.support import producers
-from tests.support.cli import COMMAND, wait_for
+from tests.support.cli import wait_for
 
 RATES = {
     "phone": {"red": 0.10, "blue": 0.04, "green": 0.04},
     "tablet": {"red": 0.04, "blue": 0.10, "green": 0.04},
     "desktop": {"red": 0.04, "blue": 0.04, "green": 0.10},
 }
+
+# The campaign's name and the visits' ids decide every draw, and --seed fixes neither.
+SEEDED_DEMO = """
+from types import SimpleNamespace
+
+import engine.cli.demo, engine.cli.main, engine.demo
+
+engine.cli.demo.time = SimpleNamespace(strftime=lambda _: "demo-1")
+engine.demo.secrets = SimpleNamespace(token_hex=lambda _: "run")
+engine.cli.main.main(["demo"])
+"""
 
 
 @pytest.mark.kafka
@@ -50,7 +62,8 @@ def test_traffic_moves_to_the_best_arm_of_each_context(kafka_engine, kafka, pref
 
 
 def test_the_demo_beats_an_even_split_and_leaves_nothing_behind(tmp_path):
-    result = subprocess.run([COMMAND, "demo"], cwd=tmp_path, capture_output=True, text=True)
+    words = [sys.executable, "-c", SEEDED_DEMO]
+    result = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     assert int(result.stdout.split("a gain of ")[1].split("%")[0]) > 20
     assert not list(tmp_path.iterdir())
