@@ -79,12 +79,17 @@ def test_memory_disk_and_changelog_stay_flat(tmp_path, monkeypatch, count):
 @pytest.mark.kafka
 def test_a_fetch_is_freed_without_the_collector_which_workers_seldom_run(kafka_engine):
     kafka_engine.send("clicks", [b"x" * 1_000] * 100)
+
+    def fetches():
+        return [it for it in gc.get_objects() if type(it) is PartitionRecords]
+
     gc.collect()
+    of_earlier_tests = fetches()
     gc.disable()
     try:
         with kafka_engine.backend.open() as log:
             chunks = list(log.read(kafka_engine.topics.events["clicks"]))
-        held = [it for it in gc.get_objects() if type(it) is PartitionRecords]
+        held = [it for it in fetches() if it not in of_earlier_tests]
     finally:
         gc.enable()
     assert sum(len(chunk.values) for chunk in chunks) == 100
