@@ -35,7 +35,7 @@ RATES = {
 ROUNDS = 30
 VISITS_PER_ROUND = 1_500
 ROUND_SECONDS = 0.3
-POLICY_SECONDS = 60
+POLICY_SECONDS = 120
 
 ENDLESS_CAMPAIGN = "demo"
 TICK_SECONDS = 0.1
@@ -116,7 +116,8 @@ def _rounds(
     devices, clicks, even_split_clicks = list(RATES), 0, 0
     for round_ in range(ROUNDS + 1):
         visits = round_ * VISITS_PER_ROUND
-        client.update(_policy_after(visits, backend, log, campaign, worker))
+        sent = {"impressions": visits, "clicks": clicks}
+        client.update(_policy_after(sent, backend, log, campaign, worker))
         shares = {it: client.probabilities(campaign, {"device": it}) for it in devices}
         yield Frame(round_, visits, clicks, even_split_clicks, shares)
         if round_ == ROUNDS:
@@ -137,13 +138,13 @@ def _rounds(
 
 
 def _policy_after(
-    visits: int, backend: Backend, log: Log, campaign: str, worker: "Future[bool]"
+    sent: dict[str, int], backend: Backend, log: Log, campaign: str, worker: "Future[bool]"
 ) -> bytes:
-    """Waits for the engine to count the visits, so that a slow machine learns as much."""
+    """Waits for the engine to count all that was sent, so that a slow machine learns as much."""
     key, deadline = campaign.encode(), time.monotonic() + POLICY_SECONDS
     while time.monotonic() < deadline and not worker.done():
         arms = orjson.loads(latest(log, backend.topics.status).get(key, b"{}")).get("arms")
-        if arms and sum(arm["impressions"] for arm in arms.values()) >= visits:
+        if arms and all(sum(arm[kind] for arm in arms.values()) >= sent[kind] for kind in sent):
             return latest(log, backend.topics.policies)[key]
         time.sleep(0.05)
     if worker.done():
