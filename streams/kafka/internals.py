@@ -1,4 +1,4 @@
-"""Every use of a private name of aiokafka, which is pinned exactly for its sake."""
+"""Every use of a private name of aiokafka, and a mend. It is pinned exactly for their sake."""
 
 import asyncio
 import time
@@ -7,9 +7,9 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any, NamedTuple
 
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.consumer.fetcher import FetchError
-from aiokafka.errors import CorruptRecordException
+from aiokafka.errors import CorruptRecordException, KafkaConnectionError
 from aiokafka.producer.message_accumulator import BatchBuilder
 
 from streams.packed import Packed, Value
@@ -17,6 +17,18 @@ from streams.topics import Chunk, Record
 
 # Values are packed once there are this many. Fewer are either large, or not worth it.
 _PACK = 1_000
+
+_bootstrap = AIOKafkaClient.bootstrap
+
+
+async def _bootstrap_to_a_broker(client: AIOKafkaClient) -> None:
+    """A broker that is starting lists no brokers. aiokafka would go on, and fail an assertion."""
+    await _bootstrap(client)
+    if not client.cluster.brokers():
+        raise KafkaConnectionError("the cluster lists no broker yet")
+
+
+AIOKafkaClient.bootstrap = _bootstrap_to_a_broker
 
 
 class End(NamedTuple):
