@@ -38,7 +38,7 @@ type policy struct {
 
 	armSalt, groupSalt salt
 	indexes            map[string]int
-	scheduled          bool
+	scheduled, limited bool
 }
 
 type arm struct {
@@ -155,6 +155,7 @@ func (p *policy) prepareArms() error {
 		}
 		p.indexes[*a.Name], a.seenField = index, seenPrefix+*a.Name
 		p.scheduled = p.scheduled || a.Starts != nil || a.Ends != nil
+		p.limited = p.limited || a.MinShare > 0 || maxShare < million
 		a.Starts, a.Ends = orElse(a.Starts, math.Inf(-1)), orElse(a.Ends, math.Inf(1))
 		a.cap, a.least = allTickets*maxShare/million, divideUp(allTickets*a.MinShare, million)
 		for field, c := range a.Requires {

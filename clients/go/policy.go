@@ -47,9 +47,9 @@ func (p *policy) enter(l *lottery, g *group, request *Request) error {
 		return ErrNoEligibleArm
 	}
 	if g.Tree.Scores != nil && l.contest.hold(g.Tree.Scores, p.Arms, l.eligible, request) {
-		l.shareOut(p.Arms, &l.contest.leaf, *g.Explore)
+		l.shareOut(p, &l.contest.leaf, *g.Explore)
 	} else {
-		l.shareOut(p.Arms, g.Tree.leaf(request.Context), *g.Explore)
+		l.shareOut(p, g.Tree.leaf(request.Context), *g.Explore)
 	}
 	return nil
 }

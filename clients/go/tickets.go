@@ -57,9 +57,13 @@ func evenPart(total uint64, index, count int) uint64 {
 	return total*uint64(index+1)/uint64(count) - total*uint64(index)/uint64(count)
 }
 
-func (l *lottery) shareOut(arms []arm, leaf *node, explore uint64) {
-	l.setLimits(arms, explore)
-	l.takerSeat = resized(l.takerSeat, len(arms))
+func (l *lottery) shareOut(p *policy, leaf *node, explore uint64) {
+	count := uint64(len(l.eligible))
+	l.exploreEach = min(divideUp(allTickets*explore, million*count), allTickets/count)
+	if p.limited {
+		l.setLimits(p.Arms)
+	}
+	l.takerSeat = resized(l.takerSeat, len(p.Arms))
 	for index := range l.takerSeat {
 		l.takerSeat[index] = -1
 	}
@@ -68,7 +72,7 @@ func (l *lottery) shareOut(arms []arm, leaf *node, explore uint64) {
 		l.takerSeat[index], l.tickets[seat] = seat, l.exploreEach
 	}
 	l.parts = append(l.parts[:0], leaf.Weights...)
-	split(allTickets-uint64(len(l.eligible))*l.exploreEach, l.parts)
+	split(allTickets-count*l.exploreEach, l.parts)
 	for index, part := range l.parts {
 		if seat := l.takerSeat[index]; seat >= 0 {
 			l.tickets[seat] += part
@@ -76,11 +80,13 @@ func (l *lottery) shareOut(arms []arm, leaf *node, explore uint64) {
 			l.handDown(index, part, leaf, len(l.eligible))
 		}
 	}
-	l.raiseToMinimums()
-	l.cutToCaps(leaf)
+	if p.limited {
+		l.raiseToMinimums()
+		l.cutToCaps(leaf)
+	}
 }
 
-func (l *lottery) setLimits(arms []arm, explore uint64) {
+func (l *lottery) setLimits(arms []arm) {
 	l.caps, l.least = resized(l.caps, len(l.eligible)), resized(l.least, len(l.eligible))
 	for seat, index := range l.eligible {
 		l.caps[seat] = arms[index].cap
@@ -95,7 +101,7 @@ func (l *lottery) setLimits(arms []arm, explore uint64) {
 		split(allTickets, l.least)
 	}
 	var low uint64
-	high := min(divideUp(allTickets*explore, million*uint64(len(l.eligible))), slices.Min(l.caps))
+	high := min(l.exploreEach, slices.Min(l.caps))
 	// The whole slice nearly always fits, so it is tried first.
 	for tried := high; low < high; tried = (low + high + 1) / 2 {
 		var needed uint64

@@ -14,6 +14,12 @@ export interface Lottery extends Shares {
   arms: readonly string[];
 }
 
+/** The eligible arms of a request, and a key that stands for them. */
+interface Entrants {
+  eligible: number[];
+  key: number | string;
+}
+
 function holds({ field, categories, min, max }: Condition, context: Context): boolean {
   if (categories) return categories.has(asCategory(context[field]));
   const number = asNumber(context[field]);
@@ -41,6 +47,8 @@ export class Policy {
   readonly #main: Group;
   readonly #indexes: Map<string, number>;
   readonly #scheduled: boolean;
+  readonly #conditional: boolean;
+  #usualEntrants?: Entrants;
   readonly #lotteries = new Map<Leaf, Map<number | string, Lottery>>();
   #cached = 0;
 
@@ -51,6 +59,8 @@ export class Policy {
     this.#main = groups[groups.length - 1];
     this.#indexes = new Map(arms.map((arm, index) => [arm.name, index]));
     this.#scheduled = arms.some((arm) => arm.starts > -Infinity || arm.ends < Infinity);
+    this.#conditional =
+      this.#scheduled || arms.some((arm) => arm.requires.length || arm.frequencyCap !== undefined);
   }
 
   ticket(id: string): number {
@@ -72,6 +82,18 @@ export class Policy {
   lottery(group: Group, context: Context, candidates?: readonly Name[], ts?: number): Lottery {
     const { arms, paused } = this.document;
     if (paused) throw this.#refusal("is paused");
+    const { eligible, key } =
+      candidates || this.#conditional
+        ? this.#entrants(context, candidates, ts)
+        : (this.#usualEntrants ??= this.#entrants(context));
+    const scored = group.scores && scoredLeaf(group.scores, arms, eligible, context);
+    if (scored) return this.#enter(scored, eligible, group);
+    const leaf = leafOf(group, context);
+    return this.#lotteries.get(leaf)?.get(key) ?? this.#remember(leaf, key, eligible, group);
+  }
+
+  #entrants(context: Context, candidates?: readonly Name[], ts?: number): Entrants {
+    const { arms } = this.document;
     const offered = candidates && this.#offered(candidates);
     // Reading the clock costs as much as the rest of a choice.
     const moment = ts ?? (this.#scheduled ? Date.now() : 0);
@@ -89,11 +111,7 @@ export class Policy {
       const why = causes.slice(0, 5).join(", ") || "none of the candidates is an arm";
       throw this.#refusal(`has no eligible arm: ${why}`);
     }
-    const scored = group.scores && scoredLeaf(group.scores, arms, eligible, context);
-    if (scored) return this.#enter(scored, eligible, group);
-    const leaf = leafOf(group, context);
-    const key = arms.length <= 53 ? bits : String.fromCharCode(...eligible);
-    return this.#lotteries.get(leaf)?.get(key) ?? this.#remember(leaf, key, eligible, group);
+    return { eligible, key: arms.length <= 53 ? bits : String.fromCharCode(...eligible) };
   }
 
   rate(arm: string, context: Context): Rate {

@@ -25,9 +25,10 @@ class Lottery:
 
     def draw(self, ticket: int) -> tuple[str, float, str]:
         """The arm that holds this ticket, its propensity, and the ticket's slice."""
-        stretch = bisect_right(self._ends, ticket)
-        winner = stretch - 1 if stretch else ticket // self._explore_each
-        return self.arms[winner], self.propensities[winner], self._slices[stretch > 0]
+        if stretch := bisect_right(self._ends, ticket):
+            return self.arms[stretch - 1], self.propensities[stretch - 1], self._slices[1]
+        winner = ticket // self._explore_each
+        return self.arms[winner], self.propensities[winner], self._slices[0]
 
     def probabilities(self) -> dict[str, float]:
         return dict(zip(self.arms, self.propensities, strict=True))
