@@ -35,7 +35,12 @@ def write_log(folder: Path, rows: int) -> None:
     (folder / "target.csv").write_text("arm,probability\n" + lines)
 
 
-def measured(title: str, command: list) -> tuple[float, float, dict]:
+def measured(title: str, command: list, runs: int) -> tuple[float, float, dict]:
+    """The run of median time, so that neither side pays for filling a cache."""
+    return sorted((_run(title, command) for _ in range(runs)), key=lambda it: it[0])[runs // 2]
+
+
+def _run(title: str, command: list) -> tuple[float, float, dict]:
     started = time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         output = process.stdout.read()
@@ -58,14 +63,15 @@ def report(rows: int, resamples: int | None = None) -> None:
             pool.submit(write_log, Path(name), rows).result()
         print(f"{rows:,} rows of Parquet, {ARMS} arms")
         command = [Path(sys.executable).with_name("banditstream"), "evaluate", log, "--json"]
+        runs = 1 if resamples is None else 3
         seconds, memory, ours = measured(
-            "banditstream, every estimator", [*command, "--target", target]
+            "banditstream, every estimator", [*command, "--target", target], runs
         )
         if resamples is None:
             return
         peer = [PEER_PYTHON, HERE / "peer.py", log, target, str(resamples)]
         title = f"obp, three estimators, {resamples:,} resamples"
-        peer_seconds, peer_memory, theirs = measured(title, peer)
+        peer_seconds, peer_memory, theirs = measured(title, peer, runs)
     for estimator, tolerance in {"ipw": 1e-9, "snipw": 1e-9, "dr": 1e-3}.items():
         values = [it["estimates"][estimator]["value"] for it in (ours, theirs)]
         if abs(values[0] - values[1]) > tolerance:  # only our dr is cross-fitted
